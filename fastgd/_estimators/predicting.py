@@ -1,0 +1,118 @@
+"""`predict` and `score` on the kernel."""
+
+import copy
+import functools
+import warnings
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.exceptions import UndefinedMetricWarning
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from fastgd._estimators.fitted import Fitted
+from fastgd._native.wide import Floats
+from fastgd._sources.basis import Basis
+from fastgd._sources.partitions import Partitions, open_source
+from fastgd._sources.reading import read_rows
+from fastgd._sources.rows import Rows, no_weight
+from fastgd._sources.table import FLOAT32, FLOAT64, Array, Table
+
+
+class Formula(NamedTuple):
+    """A prediction is theta @ [1, terms], with the terms of X read in the basis, if there is one."""
+
+    theta: Floats
+    basis: Basis | None = None
+
+
+class Predicting(Fitted):
+    def predict(self, X: Any) -> Any:
+        """Return the predictions for X (n, p): (n,) for one target, else (n, targets). A Dask X gives a lazy array."""
+        formula = self._formula()
+        source = open_source(X, None, None, self.__dict__.get("n_jobs"))
+        self._check_columns(X, source.X, formula)
+        coef = np.asarray(self.coef_)
+        dtype = FLOAT32 if coef.dtype == FLOAT32 and source.X.dtype == FLOAT32 else FLOAT64
+        if isinstance(source, Partitions):
+            return source.map_rows(functools.partial(_predict_part, formula, dtype, coef.ndim), coef.shape[:-1], dtype)
+        predicted = source.residuals(*formula, dtype)
+        return predicted if coef.ndim == 2 else predicted[:, 0]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return R² = 1 - sum(w * (y - prediction) ** 2) / sum(w * (y - mean) ** 2), averaged over the targets."""
+        formula = self._formula()
+        source = self._open(X, y, sample_weight)
+        self._check_columns(X, source.X, formula)
+        measure = functools.partial(_Errors.of, formula)
+        errors = source.reduce(measure, _Errors.joined) if isinstance(source, Partitions) else measure(source)
+        if not errors.weight:
+            raise no_weight()
+        if errors.rows < 2:
+            warnings.warn("R^2 score is not well-defined with less than two samples.", UndefinedMetricWarning, 2)
+            return float("nan")
+        varies = errors.std > 0
+        scores = np.where(varies, 1 - (errors.residual / np.where(varies, errors.std, 1)) ** 2, errors.residual == 0)
+        return float(scores.mean())
+
+    def _open(self, X: Any, y: Any, sample_weight: Any) -> Rows | Partitions:
+        if y is None:
+            raise ValueError(f"This {type(self).__name__} estimator requires y to be passed, but the target y is None.")
+        return open_source(X, y, sample_weight, self.__dict__.get("n_jobs"))
+
+    def _formula(self) -> Formula:
+        if "coef_" not in self.__dict__:
+            check_is_fitted(self, "coef_")
+        return Formula(self._stacked_theta())
+
+    def _check_columns(self, X: Any, table: Table, formula: Formula | None = None) -> None:
+        fitted_names = self.__dict__.get("feature_names_in_")
+        if (None if fitted_names is None else fitted_names.tolist()) != table.names:
+            # scikit-learn has the words for this; the copy has no count, which is checked below
+            stand_in = copy.copy(self)
+            stand_in.__dict__.pop("n_features_in_", None)
+            validate_data(stand_in, getattr(X, "_meta", X), reset=False, skip_check_array=True)
+        expected = formula.theta.shape[1] - 1 if formula and not formula.basis else self.n_features_in_
+        if table.n_columns != expected:
+            raise ValueError(
+                f"X has {table.n_columns} features, but {type(self).__name__} is expecting {expected} features as input."
+            )
+
+
+def _predict_part(formula: Formula, dtype: np.dtype, ndim: int, X: Any) -> Array:
+    predicted = read_rows(X, n_jobs=1, may_be_empty=True).residuals(*formula, dtype)
+    return predicted if ndim == 2 else predicted[:, 0]
+
+
+class _Errors(NamedTuple):
+    """What R² needs from a set of rows, for each target. Roots, since squares may leave float64's range."""
+
+    rows: int = 0
+    weight: float = 0
+    shift: Any = 0  # y's mean is shift + offset
+    offset: Any = 0
+    std: Any = 0
+    residual: Any = 0  # root mean square
+
+    @staticmethod
+    def of(formula: Formula, rows: Rows) -> "_Errors":
+        theta, basis = formula
+        if rows.n_targets != len(theta):
+            raise ValueError(f"y has {rows.n_targets} targets, but the model predicts {len(theta)}.")
+        if not rows.n_rows or (rows.weights is not None and not rows.weights.any()):
+            return _Errors(rows.n_rows)
+        y = rows.only_y().extent()
+        exponent = np.frexp(np.hypot(y.mean, y.std))[1]
+        x = basis or Basis.plain(rows.X.n_columns)
+        basis = Basis(np.append(x.shift, np.zeros(len(theta))), np.append(x.exponent, exponent), 0, x.recipes)
+        squares = rows.gradient(np.ldexp(theta, -exponent[:, None]), basis, loss_only=True)[0]
+        return _Errors(rows.n_rows, y.weight, y.shift, y.offset, y.std, np.ldexp(np.sqrt(squares / y.weight), exponent))
+
+    def joined(self, other: "_Errors") -> "_Errors":
+        rows, weight = self.rows + other.rows, self.weight + other.weight
+        if not (self.weight and other.weight):
+            return (self if self.weight else other)._replace(rows=rows)
+        mine, theirs = np.sqrt(self.weight / weight), np.sqrt(other.weight / weight)
+        gap = (other.shift - self.shift) + (other.offset - self.offset)
+        std = np.hypot(np.hypot(mine * self.std, theirs * other.std), mine * theirs * gap)
+        residual = np.hypot(mine * self.residual, theirs * other.residual)
+        return _Errors(rows, weight, self.shift, self.offset + theirs**2 * gap, std, residual)

@@ -1,0 +1,172 @@
+# The float64 factor of a Gram matrix. It tells how well float64 serves the data, and solves the usual, regular case.
+
+cdef enum:
+    ROW_GROUP = 48  # rows of the factor that are worked on together, and so stay in cache; a multiple of 4 and TILE_ROWS
+
+
+@cython.final
+cdef class Cholesky:
+    """The factor of the first `size` columns of a Gram matrix, scaled to a unit diagonal.
+
+    A column is passed over if it is `barred`, or if earlier ones leave less than `threshold` of it unexplained. Later
+    columns, the targets, are only measured.
+    """
+
+    cdef const pair[:, ::1] gram
+    cdef double[:, ::1] factor
+    cdef double* scale
+    cdef double* inverse  # of the factor's diagonal, and zero for a column that was passed over
+    cdef double* left
+    cdef double* work
+    cdef Py_ssize_t size
+    cdef readonly Py_ssize_t rank
+    cdef readonly double smallest  # an estimate of the least eigenvalue of the columns that were kept
+    cdef readonly Py_ssize_t weakest  # the column that takes the greatest part in that direction
+    cdef readonly double amplification  # by how much that column's coefficient magnifies an error in the sums
+
+    def __cinit__(self, const pair[:, ::1] gram, Py_ssize_t size, double threshold, barred=()):
+        cdef Py_ssize_t j, width = gram.shape[0], rows = round_up(width, 12)
+        require(size <= width == gram.shape[1])
+        self.gram, self.size = gram, size
+        self.factor = aligned_matrix(rows + 4, width)
+        self.scale, self.inverse = &self.factor[rows, 0], &self.factor[rows + 1, 0]
+        self.left, self.work = &self.factor[rows + 2, 0], &self.factor[rows + 3, 0]
+        for j in range(width):
+            self.scale[j] = 1 / sqrt(gram[j, j].real) if gram[j, j].real > 0 else 0
+            self.inverse[j] = j < size
+        for j in barred:
+            require(0 <= j < size)
+            self.inverse[j] = 0
+        with nogil:
+            self.decompose(threshold)
+            self.probe()
+
+    cdef int decompose(self, double threshold) except -1 nogil:
+        cdef Py_ssize_t i, j, r, top = 0, bottom, work = 0, width = self.gram.shape[0]
+        cdef Py_ssize_t pitch = self.factor.strides[0] // sizeof(double)
+        cdef double known[TILE_ROWS * 4]
+        while top < width:
+            bottom = min(top + ROW_GROUP, width)
+            j = 0
+            while j < bottom:
+                i = top + max(0, j - top) // TILE_ROWS * TILE_ROWS
+                while i < bottom:
+                    for r in range(TILE_ROWS * 4):
+                        known[r] = 0
+                    add_tile(TILE_ROWS, &self.factor[i, 0], &self.factor[j, 0], pitch, j, known, 4)
+                    for r in range(i, min(i + TILE_ROWS, bottom)):
+                        self.finish(r, j, known + 4 * (r - i), threshold)
+                    i += TILE_ROWS
+                j += 4
+                pause(&work, ROW_GROUP * j)
+            top = bottom
+        return 0
+
+    cdef inline void finish(self, Py_ssize_t i, Py_ssize_t first, const double* known, double threshold) noexcept nogil:
+        """Write four entries of row i, given the products of their rows up to column `first`."""
+        cdef Py_ssize_t j, k
+        cdef double value
+        for j in range(first, min(first + 4, i + 1)):
+            value = self.gram[i, j].real * self.scale[i] * self.scale[j] - known[j - first]
+            for k in range(first, j):
+                value -= self.factor[i, k] * self.factor[j, k]
+            if j < i:
+                self.factor[i, j] = value * self.inverse[j]
+            else:
+                self.left[i] = value
+                self.inverse[i] = 1 / sqrt(value) if self.inverse[i] and value > threshold else 0
+                self.rank += self.inverse[i] != 0
+
+    cdef void substitute(self) noexcept nogil:
+        """Replace `work` with the solution of the scaled system. The factor's stored diagonal is zero."""
+        cdef Py_ssize_t i, k
+        cdef double* x = self.work
+        cdef const double* row
+        cdef double value
+        for i in range(self.size):
+            x[i] = (x[i] - dot(&self.factor[i, 0], x, i)) * self.inverse[i]
+        for i in range(self.size - 1, -1, -1):
+            value, row = x[i] * self.inverse[i], &self.factor[i, 0]
+            x[i] = value
+            for k in range(i):
+                x[k] -= value * row[k]
+
+    cdef void probe(self) noexcept nogil:
+        """Find the weakest direction by two rounds of inverse iteration, from a fixed and irregular start."""
+        cdef Py_ssize_t j, _
+        cdef double norm = 1
+        cdef unsigned int scramble = 1
+        for j in range(self.size):
+            scramble = scramble * 1664525u + 1013904223u
+            self.work[j] = (scramble >> 8) / 8388608.0 - 1
+        for _ in range(2):
+            for j in range(self.size):
+                self.work[j] /= norm
+            self.substitute()
+            norm = sqrt(dot(self.work, self.work, self.size)) + 1e-300
+        self.smallest = 1 / norm
+        for j in range(self.size):
+            if not fabs(self.work[j]) <= self.amplification:
+                self.weakest, self.amplification = j, fabs(self.work[j])
+
+    cdef void improve(self, Py_ssize_t column, wide* coefficients, wide* residual) noexcept nogil:
+        """Take one step of iterative refinement towards a column's coefficients on the kept columns."""
+        cdef Py_ssize_t j
+        for j in range(self.size):
+            residual[j] = unpack(self.gram[column, j])
+        for j in range(self.size):
+            add_multiple(residual, negated(coefficients[j]), wide_row(self.gram, j), self.size)
+        for j in range(self.size):
+            self.work[j] = residual[j].high * self.scale[j]
+        self.substitute()
+        for j in range(self.size):
+            coefficients[j] = plus(coefficients[j], widen(self.work[j] * self.scale[j]))
+
+    def regress(self, columns, Py_ssize_t rounds):
+        """Return each column's coefficients on the kept ones. Every round after the first refines them in 106 bits."""
+        result = new_matrix(len(columns) + 1, self.size, cnp.NPY_CDOUBLE)
+        cdef pair[:, ::1] out = result
+        cdef Py_ssize_t k, column, _, work = 0, last = out.shape[0] - 1
+        for k, column in enumerate(columns):
+            require(0 <= column < self.gram.shape[0])
+            with nogil:
+                for _ in range(rounds):
+                    self.improve(column, wide_row(out, k), wide_row(out, last))
+                    pause(&work, self.size * self.size)
+            PyErr_CheckSignals()
+        return result[:last]
+
+    def passed_over(self):
+        """Return the columns that were passed over and are not all zeros."""
+        return [j for j in range(self.size) if self.scale[j] and not self.inverse[j]]
+
+    def least_unexplained(self):
+        """Return the smallest share of a target that the kept columns leave unexplained."""
+        return min([self.left[j] for j in range(self.size, self.gram.shape[0]) if self.scale[j]], default=1.0)
+
+    def clears(self, const double[::1] floor):
+        """Tell whether every column but those of zeros was kept, with every direction well above the floor."""
+        cdef Py_ssize_t j
+        require(floor.shape[0] == self.size)
+        for j in range(self.size):
+            if self.scale[j] and not (self.inverse[j] and self.smallest > 16 * floor[j] * self.scale[j] ** 2):
+                return False
+        return True
+
+
+def unshift(const pair[:, ::1] coefficients, basis):
+    """Return, in the user's units, the theta of each target from its coefficients on a linear basis."""
+    cdef const double[::1] shift = basis.shift
+    cdef const int[::1] exponent = basis.exponent
+    cdef Py_ssize_t j, k, variables = coefficients.shape[1] - 1
+    cdef wide intercept
+    require(shift.shape[0] == variables + coefficients.shape[0])
+    result = new_matrix(coefficients.shape[0], variables + 1, cnp.NPY_DOUBLE)
+    cdef double[:, ::1] theta = result
+    for k in range(coefficients.shape[0]):
+        intercept = plus(unpack(coefficients[k, 0]), widen(ldexp(shift[variables + k], -exponent[variables + k])))
+        for j in range(variables):
+            intercept = plus(intercept, times(unpack(coefficients[k, 1 + j]), widen(-ldexp(shift[j], -exponent[j]))))
+            theta[k, 1 + j] = ldexp(coefficients[k, 1 + j].real, exponent[variables + k] - exponent[j])
+        theta[k, 0] = ldexp(intercept.high, exponent[variables + k])
+    return result

@@ -1,0 +1,49 @@
+# Imports and small helpers that every part shares.
+
+cimport cython
+cimport numpy as cnp
+from cpython.exc cimport PyErr_CheckSignals
+from cpython.mem cimport PyMem_Free, PyMem_Malloc
+from libc.math cimport INFINITY, NAN, fabs, frexp, isfinite, ldexp, sqrt
+
+cnp.import_array()
+
+cdef enum:
+    WORK_BETWEEN_PAUSES = 20_000_000  # multiplications: a few milliseconds, so Ctrl-C is prompt and the GIL is left alone
+
+
+cdef inline int require(bint condition) except -1:
+    """Refuse arrays whose shapes disagree, since the loops do not check their bounds."""
+    if not condition:
+        raise ValueError("The kernel was given arrays whose shapes do not match.")
+    return 0
+
+
+cdef inline int pause(Py_ssize_t* work, Py_ssize_t amount) except -1 nogil:
+    """Count the work of a long loop, and let Ctrl-C in once enough has been done."""
+    work[0] += amount
+    if work[0] > WORK_BETWEEN_PAUSES:
+        work[0] = 0
+        with gil:
+            PyErr_CheckSignals()
+    return 0
+
+
+cdef inline Py_ssize_t round_up(Py_ssize_t count, Py_ssize_t multiple) noexcept nogil:
+    return (count + multiple - 1) // multiple * multiple
+
+
+cdef inline cnp.ndarray new_vector(cnp.npy_intp length, int kind):
+    return cnp.PyArray_ZEROS(1, &length, kind, 0)
+
+
+cdef inline cnp.ndarray new_matrix(cnp.npy_intp rows, cnp.npy_intp columns, int kind):
+    cdef cnp.npy_intp[2] shape = [rows, columns]
+    return cnp.PyArray_ZEROS(2, shape, kind, 0)
+
+
+cdef double[:, ::1] aligned_matrix(Py_ssize_t rows, Py_ssize_t columns):
+    """Return zeros whose rows each start a cache line, and are an odd number of lines apart to spread over the cache."""
+    cdef double[:, ::1] room = new_matrix(rows, round_up(columns, 16) + 8, cnp.NPY_DOUBLE)
+    cdef Py_ssize_t skip = (-<size_t>&room[0, 0]) % 64 // sizeof(double)
+    return room[:, skip:skip + round_up(columns, 16)]

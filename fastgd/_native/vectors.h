@@ -1,0 +1,104 @@
+/* The vector primitives. Every loop is written in Cython on top of them, once, for any number of lanes. */
+#include <math.h>
+#include <string.h>
+#if defined(__AVX2__)
+#include <immintrin.h>
+#elif defined(__aarch64__)
+#include <arm_neon.h>
+#endif
+
+/* A tile of sums is TILE_ROWS (or EXACT_ROWS) by four vectors: as many as the registers hold. */
+#if defined(__AVX512F__)
+enum { LANES = 8, TILE_ROWS = 4, EXACT_ROWS = 2 };
+#define multiply_add _mm512_fmadd_pd
+#elif defined(__AVX2__)
+enum { LANES = 4, TILE_ROWS = 3, EXACT_ROWS = 1 };
+#define multiply_add _mm256_fmadd_pd
+#elif defined(__aarch64__)
+enum { LANES = 2, TILE_ROWS = 4, EXACT_ROWS = 2 };
+#define multiply_add(a, b, c) ((vec)vfmaq_f64(c, a, b))
+#else
+enum { LANES = 2, TILE_ROWS = 2, EXACT_ROWS = 1 };
+#define multiply_add(a, b, c) ((a) * (b) + (c))
+#endif
+
+typedef double vec __attribute__((vector_size(8 * LANES)));
+typedef double quad __attribute__((vector_size(32), aligned(8)));
+typedef long long mask __attribute__((vector_size(8 * LANES)));
+
+static inline vec load(const double *from) { vec v; memcpy(&v, from, sizeof v); return v; }
+static inline void store(double *to, vec v) { memcpy(to, &v, sizeof v); }
+static inline vec splat(double x) { return x - (vec){0}; }
+static inline vec blend(mask m, vec a, vec b) { return (vec)((m & (mask)a) | (~m & (mask)b)); }
+static inline vec lower(vec best, vec x) { return blend((mask)(x < best), x, best); } /* both pass over a NaN in x */
+static inline vec upper(vec best, vec x) { return blend((mask)(x > best), x, best); }
+#define prefetch(address) __builtin_prefetch(address, 0, 2)
+
+/* a * b - c with the product unrounded, for c near a * b. Without FMA, Dekker's halves multiply exactly. */
+#if defined(__FMA__) || defined(__aarch64__)
+#define excess(a, b, c) fma(a, b, -(c))
+#define excesses(a, b, c) multiply_add(a, b, -(c))
+#else
+#define HALF(x) ((x) * 134217729.0 - ((x) * 134217729.0 - (x)))
+#define DEFINE_EXCESS(name, T)                                                            \
+    static inline T name(T a, T b, T c) {                                                 \
+        T p = a * b, ah = HALF(a), bh = HALF(b), al = a - ah, bl = b - bh;                \
+        return (p - c) + ((((ah * bh - p) + ah * bl) + al * bh) + al * bl);               \
+    }
+DEFINE_EXCESS(excess, double)
+DEFINE_EXCESS(excesses, vec)
+#endif
+
+/* Four adjacent numbers of any type, as doubles. */
+#define load_quad(from) ((quad){(double)(from)[0], (double)(from)[1], (double)(from)[2], (double)(from)[3]})
+
+/* transpose: LANES rows of four numbers become four columns. add_totals: out[k] += the sum of v[k]'s lanes. */
+#if defined(__AVX512F__)
+#define JOIN(a, b) _mm512_insertf64x4(_mm512_castpd256_pd512(a), b, 1)
+#define EVEN_PAIRS(a, b) _mm512_shuffle_f64x2(a, b, 0x88)
+#define ODD_PAIRS(a, b) _mm512_shuffle_f64x2(a, b, 0xDD)
+#define EVENS _mm512_unpacklo_pd
+#define ODDS _mm512_unpackhi_pd
+#elif defined(__AVX2__)
+#define EVEN_PAIRS(a, b) _mm256_permute2f128_pd(a, b, 0x20)
+#define ODD_PAIRS(a, b) _mm256_permute2f128_pd(a, b, 0x31)
+#define EVENS _mm256_unpacklo_pd
+#define ODDS _mm256_unpackhi_pd
+#endif
+
+static inline void transpose(const quad *rows, vec *out) {
+#if defined(__AVX512F__)
+    vec a = JOIN(rows[0], rows[2]), b = JOIN(rows[1], rows[3]), c = JOIN(rows[4], rows[6]), d = JOIN(rows[5], rows[7]);
+#elif defined(__AVX2__)
+    vec a = rows[0], b = rows[1], c = rows[2], d = rows[3];
+#endif
+#if defined(__AVX2__)
+    out[0] = EVEN_PAIRS(EVENS(a, b), EVENS(c, d));
+    out[1] = EVEN_PAIRS(ODDS(a, b), ODDS(c, d));
+    out[2] = ODD_PAIRS(EVENS(a, b), EVENS(c, d));
+    out[3] = ODD_PAIRS(ODDS(a, b), ODDS(c, d));
+#else
+    for (int k = 0; k < 4; k++) out[k] = (vec){rows[0][k], rows[1][k]};
+#endif
+}
+
+static inline void add_totals(double *out, const vec *v) {
+#if defined(__AVX2__)
+    vec ab = EVENS(v[0], v[1]) + ODDS(v[0], v[1]), cd = EVENS(v[2], v[3]) + ODDS(v[2], v[3]);
+    vec totals = EVEN_PAIRS(ab, cd) + ODD_PAIRS(ab, cd);
+#endif
+#if defined(__AVX512F__)
+    *(quad *)out += _mm512_castpd512_pd256(EVEN_PAIRS(totals, totals) + ODD_PAIRS(totals, totals));
+#elif defined(__AVX2__)
+    *(quad *)out += totals;
+#else
+    for (int k = 0; k < 4; k++) out[k] += v[k][0] + v[k][1];
+#endif
+}
+
+static inline double lane(vec v, int k) { return v[k]; }
+static inline double total(vec v) {
+    for (int half = LANES / 2; half; half /= 2)
+        for (int k = 0; k < half; k++) v[k] += v[k + half];
+    return v[0];
+}

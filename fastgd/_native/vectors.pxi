@@ -1,0 +1,37 @@
+# Cython takes `vec` and `quad` for doubles, so it writes plain arithmetic on them, which C then applies to every lane.
+
+cdef extern from "vectors.h" nogil:
+    ctypedef double vec
+    ctypedef double quad
+    enum:
+        LANES, TILE_ROWS, EXACT_ROWS
+
+    vec load(const double* source)
+    void store(double* target, vec value)
+    vec splat(double value)
+    vec multiply_add(vec a, vec b, vec c)
+    vec lower(vec best, vec value)
+    vec upper(vec best, vec value)
+    double excess(double a, double b, double c)
+    vec excesses(vec a, vec b, vec c)
+    quad load_quad(const void* source)
+    void transpose(const quad* rows, vec* columns)
+    void add_totals(double* out, const vec* four)
+    double lane(vec value, int index)
+    double total(vec value)
+    void prefetch(const void* address)
+
+cdef enum:
+    STRIP = 4  # vectors of rows in flight at once, to hide the latency of a running sum
+
+VECTOR_LANES = LANES
+
+
+cdef inline double dot(const double* a, const double* b, Py_ssize_t length) noexcept nogil:
+    """Return a @ b, for arrays that are padded with zeros to a whole vector."""
+    cdef vec sums = splat(0)
+    cdef Py_ssize_t i = 0
+    while i < length:
+        sums = multiply_add(load(a + i), load(b + i), sums)
+        i += LANES
+    return total(sums)

@@ -1,0 +1,138 @@
+# 106-bit ("wide") arithmetic: a number is the unevaluated sum of two doubles.
+# NumPy holds one as a complex128, which has the same layout; fastgd/_native/wide.py gives such arrays their operators.
+
+ctypedef double complex pair
+
+ctypedef fused summand:
+    double
+    pair
+
+cdef struct wide:
+    double high
+    double low
+
+
+cdef inline wide widen(double value) noexcept nogil:
+    return wide(value, 0)
+
+
+cdef inline wide negated(wide a) noexcept nogil:
+    return wide(-a.high, -a.low)
+
+
+cdef inline wide exact_sum(double a, double b) noexcept nogil:
+    cdef double high = a + b
+    cdef double from_b = high - a
+    return wide(high, (a - (high - from_b)) + (b - from_b))
+
+
+cdef inline wide normalised(double large, double small) noexcept nogil:
+    cdef double high = large + small
+    return wide(high, small - (high - large))
+
+
+cdef inline wide plus(wide a, wide b) noexcept nogil:
+    cdef wide highs = exact_sum(a.high, b.high)
+    return normalised(highs.high, highs.low + (a.low + b.low))
+
+
+cdef inline wide loose_times(wide a, wide b) noexcept nogil:
+    """Return a * b with a low part that may overlap the high one: enough for a product that is about to be added."""
+    cdef double high = a.high * b.high
+    return wide(high, excess(a.high, b.high, high) + (a.high * b.low + a.low * b.high))
+
+
+cdef inline wide times(wide a, wide b) noexcept nogil:
+    cdef wide product = loose_times(a, b)
+    return normalised(product.high, product.low)
+
+
+cdef inline wide over(wide a, wide b) noexcept nogil:
+    cdef double guess = a.high / b.high
+    return normalised(guess, plus(a, loose_times(b, widen(-guess))).high / b.high)
+
+
+cdef inline void add_multiple(wide* out, wide factor, const wide* row, Py_ssize_t length) noexcept nogil:
+    """out += factor * row"""
+    cdef Py_ssize_t i
+    cdef wide result
+    if factor.high != 0:
+        for i in range(length):
+            result = plus(wide(out[i].high, out[i].low), loose_times(factor, wide(row[i].high, row[i].low)))
+            out[i].high, out[i].low = result.high, result.low
+
+
+cdef inline wide* wide_row(const pair[:, ::1] matrix, Py_ssize_t row) noexcept nogil:
+    return <wide*>&matrix[row, 0]
+
+
+cdef inline wide unpack(pair value) noexcept nogil:
+    return wide(value.real, value.imag)
+
+
+cdef inline pair pack(wide value) noexcept nogil:
+    return (<pair*>&value)[0]
+
+
+@cython.ufunc
+cdef double complex wide_add(double complex a, double complex b) noexcept nogil:
+    return pack(plus(unpack(a), unpack(b)))
+
+
+@cython.ufunc
+cdef double complex wide_multiply(double complex a, double complex b) noexcept nogil:
+    return pack(times(unpack(a), unpack(b)))
+
+
+@cython.ufunc
+cdef double complex wide_divide(double complex a, double complex b) noexcept nogil:
+    return pack(over(unpack(a), unpack(b)))
+
+
+def accumulate(pair[:, ::1] sums, const summand[:, :] part):
+    """sums[:, :width] += part, whose rows are contiguous and `width` long."""
+    cdef Py_ssize_t i, j
+    cdef wide* row
+    cdef const summand* terms
+    cdef wide result
+    require(sums.shape[0] == part.shape[0] and 0 < part.shape[1] <= sums.shape[1] and part.strides[1] == sizeof(summand))
+    with nogil:
+        for i in range(part.shape[0]):
+            row, terms = wide_row(sums, i), &part[i, 0]
+            for j in range(part.shape[1]):
+                if summand is double:
+                    result = plus(wide(row[j].high, row[j].low), widen(terms[j]))
+                else:
+                    result = plus(wide(row[j].high, row[j].low), unpack(terms[j]))
+                row[j].high, row[j].low = result.high, result.low
+
+
+def wide_matmul(const pair[:, :] a, const pair[:, ::1] b):
+    """Return a @ b. Zeros in `a` cost nothing, so a change of basis takes time in step with its non-zero entries."""
+    require(a.shape[1] == b.shape[0])
+    result = new_matrix(a.shape[0], b.shape[1], cnp.NPY_CDOUBLE)
+    cdef pair[:, ::1] out = result
+    cdef Py_ssize_t i, k, work = 0
+    with nogil:
+        for i in range(a.shape[0] if b.shape[1] else 0):
+            for k in range(a.shape[1]):
+                if a[i, k].real != 0:
+                    add_multiple(wide_row(out, i), unpack(a[i, k]), wide_row(b, k), b.shape[1])
+                    pause(&work, b.shape[1])
+    return result
+
+
+cdef void copy_lower_to_upper(pair[:, ::1] matrix) noexcept nogil:
+    cdef Py_ssize_t i, j, top = 0
+    while top < matrix.shape[0]:  # in strips, so that both the reads and the writes use whole cache lines
+        for j in range(min(top + 16, matrix.shape[0])):
+            for i in range(max(top, j + 1), min(top + 16, matrix.shape[0])):
+                matrix[j, i] = matrix[i, j]
+        top += 16
+
+
+def mirror(pair[:, ::1] matrix):
+    """Make a square matrix symmetric, from its lower triangle."""
+    require(matrix.shape[0] == matrix.shape[1])
+    with nogil:
+        copy_lower_to_upper(matrix)

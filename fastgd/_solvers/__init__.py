@@ -1,0 +1,1 @@
+"""From sums over the rows to coefficients. `routes` chooses among the solvers."""

@@ -1,0 +1,104 @@
+"""Solve the normal equation exactly, with the shortest slopes where many do equally well."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from fastgd._native import kernel
+from fastgd._native.wide import Wide
+from fastgd._solvers.equations import Equations
+from fastgd._solvers.gram import Elimination, refined, regular_factor, solve_definite
+from fastgd._solvers.problem import Problem, Solution
+from fastgd._solvers.units import Units, theta_of
+from fastgd._sources.moments import Moments, moved
+from fastgd._sources.rows import no_weight
+from fastgd._sources.table import name_column
+
+PENALTY_EXPONENT = 300  # the root of a scaled penalty stays under two to this power
+
+
+def solve(moments: Moments, problem: Problem, factor: Any = None) -> Solution:
+    """Return the optimum. `factor` is the Cholesky factor of the moments' sums, if there is one at hand."""
+    if not moments.n_rows:
+        raise no_weight()
+    alpha, fit_intercept = problem
+    if isinstance(alpha, float) and not alpha:
+        centred, rank, notices = _solve_one(moments, 0, fit_intercept, factor if fit_intercept else None)
+    else:
+        moments, rank = _with_room_for(float(np.max(alpha)), moments), None
+        centred = Wide.zeros(moments.n_targets, 1 + moments.terms.count)
+        for value in [alpha] if isinstance(alpha, float) else np.unique(alpha):
+            every, _, notices = _solve_one(moments, value, fit_intercept, None)
+            centred[alpha == value] = every[alpha == value]
+    theta = theta_of(centred, moments)
+    if not fit_intercept:
+        theta[:, 0] = 0
+    return Solution(theta, "cholesky", rank, moments, centred, notices=notices)
+
+
+def _solve_one(moments: Moments, alpha: float, fit_intercept: bool, factor: Any) -> tuple[Wide, int, tuple[str, ...]]:
+    equations = Equations(moments, alpha, fit_intercept)
+    gram, size = equations.gram, len(equations.floor)
+    factor = regular_factor(gram, equations.floor, factor)
+    # Beside an intercept, a column of zeros is a constant one, and its shortest slope is the zero it gets.
+    if factor and (factor.rank == size or (fit_intercept and moments.terms.is_linear)):
+        return equations.centred(refined(factor, range(size, len(gram)))), factor.rank - fit_intercept, ()
+
+    elimination = Elimination(gram, equations.floor)
+    unknowns, basic = Wide.zeros(moments.n_targets, size), elimination.coefficients()
+    if len(elimination.dropped) and len(elimination.kept) > fit_intercept:
+        dependence = elimination.dependence()
+        unknowns[:, elimination.dropped] = free = _shortest(equations, elimination, dependence)[:, elimination.dropped]
+        basic = basic - free @ dependence
+    unknowns[:, elimination.kept] = basic
+    notices = _lost_columns(equations) if fit_intercept else ()
+    return equations.centred(unknowns), len(elimination.kept) - fit_intercept, notices
+
+
+def _shortest(equations: Equations, elimination: Elimination, dependence: Wide) -> Wide:
+    """Return the unknowns at the optimum whose slopes are shortest in the user's units.
+
+    Every optimum has kept + dependence.T @ dropped = basic. Those conditions are rewritten on the user's slopes, and
+    reduced, since columns in very different units make them nearly parallel there.
+    """
+    units, kept = Units(equations.moments), elimination.kept
+    size = len(units.term_exponents)
+    place = np.arange(size)[equations.unknowns]
+    conditions = Wide.zeros(size, len(kept))
+    conditions[place[kept], np.arange(len(kept))] = 1
+    conditions[place[elimination.dropped]] = dependence
+    values = elimination.coefficients() + conditions[:1] * units.y_shift[:, None]
+
+    exponents = units.term_exponents[1:] - (units.term_exponents[1:].max() + units.term_exponents[1:].min()) // 2
+    free_intercept = int(len(place) == size)  # then the first condition only sets the intercept
+    system = Wide.beside((units.to_centred @ conditions)[1:].T.scaled(exponents), values.T)[free_intercept:]
+    kernel.row_reduce(system.pairs, size - 1)
+    on_slopes, values = system[:, : size - 1], system[:, size - 1 :]
+    raw = Wide.zeros(len(values.T), size)
+    raw[:, 1:] = (solve_definite(on_slopes @ on_slopes.T, values.T) @ on_slopes).scaled(exponents)
+    return units.centre_raw(raw)[:, equations.unknowns]
+
+
+def _with_room_for(alpha: float, moments: Moments) -> Moments:
+    """Rescale tiny columns, whose scaled penalty would overflow."""
+    basis, variables = moments.basis, moments.terms.variables
+    least = (math.frexp(alpha)[1] // 2 - basis.weight_exponent - PENALTY_EXPONENT) // moments.terms.degree
+    if basis.exponent[:variables].min() >= least:
+        return moments
+    exponent = basis.exponent.copy()
+    exponent[:variables] = np.maximum(exponent[:variables], least)
+    return moved(moments, basis._replace(exponent=exponent))
+
+
+def _lost_columns(equations: Equations) -> tuple[str, ...]:
+    moments, gram = equations.moments, equations.gram.high
+    columns = slice(1, 1 + moments.terms.variables)
+    squares = gram.diagonal()[columns]
+    variation = squares - gram[0, columns] ** 2 / gram[0, 0]
+    lost = np.flatnonzero((variation > 1e-12 * squares) & (variation <= equations.floor[columns]))
+    return tuple(
+        f"X {name_column(moments.feature_names, column)} varies no more than its dtype rounds, so it was treated as "
+        "constant. If the variation is real, subtract an offset from the column before it is stored."
+        for column in lost
+    )

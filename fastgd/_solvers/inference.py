@@ -1,0 +1,54 @@
+"""What classical inference needs from the moments of an unpenalised fit of one target."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastgd._native.wide import Floats, Wide
+from fastgd._solvers.direct import solve
+from fastgd._solvers.equations import Equations
+from fastgd._solvers.gram import Elimination
+from fastgd._solvers.problem import Problem
+from fastgd._solvers.units import Units, residual_squares
+from fastgd._sources.moments import Moments
+
+
+class Analysis(NamedTuple):
+    theta: Floats  # NaN where the data cannot tell
+    stderr: Floats
+    residual_sd: float
+    explained: float  # R²
+    unexplained: float  # 1 - R², without the cancelling
+    rank: int  # counting the intercept
+    has_constant: bool  # as the intercept, or among the columns; R² is then about the mean
+
+
+def analyse(moments: Moments, fit_intercept: bool) -> Analysis:
+    solution, units = solve(moments, Problem(0.0, fit_intercept)), Units(moments)
+    assert solution.centred is not None
+    equations = Equations(moments, 0, fit_intercept)
+    elimination = Elimination(equations.gram, equations.floor)
+    rank, sums = len(elimination.kept), moments.sums
+
+    has_constant = fit_intercept or solve(moments, Problem(0.0, True)).rank == rank - 1
+    about = sums[0, -1] / sums[0, 0] if has_constant else Wide(-units.y_shift[0])
+    total = sums[-1, -1] - about * (sums[0, -1] * 2 - about * sums[0, 0])
+    squares = residual_squares(solution.centred, moments)[0]
+    scale = np.sqrt(squares.high / (moments.n_rows - rank)) if moments.n_rows > rank else np.nan
+
+    effects = equations.directions(Wide.identity(len(equations.floor))[elimination.kept]) @ units.to_raw
+    variances = (Wide(np.ones((1, rank))) @ ((effects.T @ elimination.inverse()).T * effects)).high[0]
+    stderr = np.ldexp(scale * np.sqrt(abs(variances)), units.y_exponents[0] - units.term_exponents)
+
+    null = equations.directions(elimination.null_space())
+    size = abs(null.high) @ abs(units.to_raw.high)
+    unknown = (abs((null @ units.to_raw).high) > max(1e-10, 16 * moments.eps.max()) * size).any(axis=0)
+    return Analysis(
+        np.where(unknown, np.nan, solution.theta[0]),
+        np.where(unknown, np.nan, stderr),
+        float(np.ldexp(scale, units.y_exponents[0] + moments.basis.weight_exponent)),
+        float(((total - squares) / total).high),
+        float((squares / total).high),
+        rank,
+        bool(has_constant),
+    )

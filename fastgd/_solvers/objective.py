@@ -1,0 +1,142 @@
+"""J as a descent sees it: a quadratic in scaled coordinates, measured on the moments or on the rows."""
+
+from typing import Protocol
+
+import numpy as np
+
+from fastgd._native.wide import Floats, Wide
+from fastgd._solvers.problem import Problem
+from fastgd._sources.basis import Basis, Extent, exponent_of
+from fastgd._sources.moments import Moments, moved
+from fastgd._sources.rows import Rows
+
+
+class Coordinates:
+    """The coefficients of (x - centre) / spread, after the intercept if there is one, for y / 2 ** y_exponent."""
+
+    def __init__(self, centre: Floats, spread: Floats, y_exponent: int, fit_intercept: bool) -> None:
+        self.centre, self.spread, self.y_exponent, self.fit_intercept = centre, spread, y_exponent, fit_intercept
+        self.first = 0 if fit_intercept else 1  # the first entry of theta that is a coordinate
+
+    def to_theta(self, point: Floats) -> Floats:
+        theta = np.zeros((*point.shape[:-1], 1 + len(self.spread)))
+        theta[..., self.first :] = np.ldexp(point, self.y_exponent)
+        theta[..., 1:] /= self.spread
+        theta[..., 0] -= (theta[..., 1:] * self.centre).sum(axis=-1)
+        return theta
+
+    def from_theta(self, theta: Floats) -> Floats:
+        point = theta.copy()
+        point[:, 0] += (theta[:, 1:] * self.centre).sum(axis=1)
+        point[:, 1:] *= self.spread
+        return np.ldexp(point[:, self.first :], -self.y_exponent)
+
+    def basis(self, targets: int, weight_exponent: int) -> tuple[Basis, Floats]:
+        """Return the nearest basis, and the factors near 1 that take its [1, x] the rest of the way."""
+        exponent = exponent_of(self.spread)
+        shift = np.concatenate([self.centre, np.zeros(targets)])
+        basis = Basis(shift, np.concatenate([exponent, [self.y_exponent] * targets], dtype=np.intc), weight_exponent)
+        return basis, np.concatenate([[1], np.ldexp(1 / self.spread, exponent)])[self.first :]
+
+    def penalties(self, problem: Problem, targets: int, weight: float) -> Floats:
+        """Return what each squared coordinate adds to J."""
+        penalties = np.zeros((targets, 1 + len(self.spread)))
+        penalties[:, 1:] = (np.sqrt(np.reshape(problem.alpha, (-1, 1)) / weight) / self.spread) ** 2
+        return penalties[:, self.first :]
+
+
+class Objective(Protocol):
+    coordinates: Coordinates
+    hessian: Floats | None  # (1 or targets, size, size), if it is held
+
+    def measure(self, point: Floats) -> tuple[float, Floats]:
+        """Return J and its gradient."""
+
+    def curve(self, direction: Floats) -> Floats:
+        """Return each target's direction times its Hessian."""
+
+
+class OnMoments:
+    """A step costs O(p²), whatever the number of rows. The moments are those of linear terms."""
+
+    def __init__(self, moments: Moments, problem: Problem, coordinates: Coordinates) -> None:
+        self.coordinates, targets = coordinates, moments.n_targets
+        basis, self._factors = coordinates.basis(targets, moments.basis.weight_exponent)
+        with np.errstate(all="ignore"):
+            sums = moved(moments, basis).sums
+        self._sums, self._weight = sums[coordinates.first :, coordinates.first :].copy(), sums.high[0, 0]
+        self._penalties = coordinates.penalties(problem, targets, np.ldexp(self._weight, 2 * basis.weight_exponent))
+        self._mixture = Wide.beside(Wide.zeros(targets, len(self._factors)), -Wide.identity(targets))
+        size, distinct = len(self._factors), 1 if isinstance(problem.alpha, float) else targets
+        curvature = self._sums.high[:size, :size] * np.outer(self._factors, self._factors * (2 / self._weight))
+        if not np.isfinite(curvature).all():
+            raise ValueError("The squares of X overflow float64, so no step size suits it. Scale the columns.")
+        self.hessian = np.repeat(curvature[None], distinct, axis=0)
+        self.hessian.reshape(distinct, -1)[:, :: size + 1] += 2 * self._penalties[:distinct]
+
+    def measure(self, point: Floats) -> tuple[float, Floats]:
+        size, mixture = len(self._factors), self._mixture
+        mixture[:, :size] = Wide(point) * self._factors
+        products = mixture @ self._sums
+        squares = max((products @ mixture.T).high.trace(), 0)
+        pull = self._penalties * point
+        slope = 2 * (products.high[:, :size] * self._factors / self._weight + pull)
+        return squares / self._weight + (pull * point).sum(), slope
+
+    def curve(self, direction: Floats) -> Floats:
+        assert self.hessian is not None
+        return np.einsum("...ij,...j->...i", self.hessian, direction)
+
+
+class OnRows:
+    """A step reads X once, and nothing of size p² is held."""
+
+    hessian: Floats | None = None
+
+    def __init__(self, rows: Rows, problem: Problem, coordinates: Coordinates, extent: Extent) -> None:
+        self.coordinates, self._rows, self._without_y = coordinates, rows, rows.with_y(None)
+        weight_exponent = 0 if rows.weights is None else int(exponent_of(np.sqrt(extent.weight)))
+        self._basis, self._factors = coordinates.basis(rows.n_targets, weight_exponent)
+        self._weight = np.ldexp(extent.weight, -2 * weight_exponent)
+        self._penalties = coordinates.penalties(problem, rows.n_targets, extent.weight)
+
+    def _pass(self, rows: Rows, basis: Basis, point: Floats) -> tuple[float, Floats]:
+        squares, products = rows.gradient(point * self._factors, basis)
+        pull = self._penalties * point
+        return squares.sum() / self._weight + (pull * point).sum(), 2 * (products * self._factors / self._weight + pull)
+
+    def measure(self, point: Floats) -> tuple[float, Floats]:
+        return self._pass(self._rows, self._basis, point)
+
+    def curve(self, direction: Floats) -> Floats:
+        return self._pass(self._without_y, self._basis.select(slice(self._rows.X.n_columns)), np.asarray(direction))[1]
+
+
+def extent_of(moments: Moments, ranges: Floats | None) -> Extent:
+    """Return the extent of moments of linear terms. They do not know the ranges, so the caller gives those it needs."""
+    sums, basis = moments.sums, moments.basis
+    mean = sums[0, 1:] / sums[0, 0]
+    squares = sums.diagonal()[1:] / sums[0, 0]
+    variance = (squares - mean * mean).high
+    std = np.ldexp(np.sqrt(np.where(variance > 1e-30 * squares.high, variance, 0)), basis.exponent)
+    weight = np.ldexp(sums.high[0, 0], 2 * basis.weight_exponent)
+    return Extent(
+        weight, basis.shift, np.ldexp(mean.high, basis.exponent), std, np.empty(0) if ranges is None else ranges
+    )
+
+
+def scaled_coordinates(extent: Extent, slopes: int, scaling: str | None, fit_intercept: bool) -> Coordinates:
+    """Return the coordinates of a feature scaling. Without an intercept, the columns cannot be centred."""
+    if scaling is None:
+        return Coordinates(np.zeros(slopes), np.ones(slopes), 0, fit_intercept)
+    mean, std = extent.mean[:slopes], extent.std[:slopes]
+    size = std if fit_intercept else np.hypot(mean, std)
+    spread = size if scaling == "std" else extent.range[:slopes]
+    spread = np.where(spread > 0, spread, np.where(mean != 0, abs(mean), 1))
+    return Coordinates(mean * fit_intercept, spread, y_exponent(extent, slopes), fit_intercept)
+
+
+def y_exponent(extent: Extent, slopes: int) -> int:
+    """Return 0, unless y is so large or small that J must be kept in other units."""
+    exponent = int(exponent_of(np.hypot(extent.mean[slopes:], extent.std[slopes:]).max()))
+    return exponent if abs(exponent) > 200 else 0

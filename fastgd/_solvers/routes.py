@@ -1,0 +1,76 @@
+"""Choose the fastest way to the answer."""
+
+import numpy as np
+
+from fastgd._solvers.descent import SCOUTING_STEPS, descend_on_moments, descend_on_rows
+from fastgd._solvers.direct import solve
+from fastgd._solvers.dual import solve_dual
+from fastgd._solvers.iterative import solve_iteratively
+from fastgd._solvers.options import Options
+from fastgd._solvers.problem import Problem, Solution
+from fastgd._sources.moments import summarise
+from fastgd._sources.partitions import Partitions, raw_column_sums, term_range
+from fastgd._sources.rows import Rows
+from fastgd._sources.sparse import SparseRows
+from fastgd._sources.terms import Terms
+
+NARROW = 128  # columns; up to here moments are cheap whatever the rows, and they let partial_fit and summary follow
+MOST_SPARSE_COLUMNS = 1000  # beyond, the solve's p³ dwarfs iterating on the stored entries
+MOST_MIXED_COLUMNS = 4000  # up to here, wide data whose units defeat the dual gets the normal equation
+TARGET_GROUP = 256  # moments hold the products of targets too, so many targets are fitted this many at a time
+COLUMNS_PER_PASS = 32  # summing the moments costs about one gradient pass for this many columns
+
+Source = Rows | Partitions
+
+
+def fit_exactly(source: Source, terms: Terms, problem: Problem, max_iter: int | None = None) -> Solution:
+    if terms.count > NARROW and isinstance(source, Rows) and _avoids_moments(source, terms):
+        problem.check(source.n_targets)
+        if isinstance(source, SparseRows):
+            return solve_iteratively(source, problem, max_iter)
+        if solution := solve_dual(source, problem, may_decline=terms.count <= MOST_MIXED_COLUMNS):
+            return solution
+    return fit_normal(source, terms, problem)
+
+
+def fit_normal(source: Source, terms: Terms, problem: Problem) -> Solution:
+    if isinstance(source, Partitions):
+        moments, factor = source.moments(terms)[0], None
+    elif source.n_targets > 2 * max(TARGET_GROUP, terms.count) and terms.is_linear:
+        return _fit_in_groups(source, terms, problem)
+    else:
+        moments, factor = summarise(source, terms)
+    problem.check(moments.n_targets)
+    return solve(moments, problem, factor)
+
+
+def fit_by_descent(source: Source, terms: Terms, problem: Problem, options: Options) -> Solution:
+    with_range = options.scaling == "range"
+    if isinstance(source, Partitions):
+        moments, ranges = source.moments(terms, with_range=with_range)
+        problem.check(moments.n_targets)
+        return descend_on_moments(moments, ranges, problem, options)
+    problem.check(source.n_targets)
+    brief = options.eta is not None and (options.n_iters + SCOUTING_STEPS) * COLUMNS_PER_PASS < terms.count
+    if options.method != "coordinate" and terms.is_linear and (brief or _avoids_moments(source, terms)):
+        return descend_on_rows(source, problem, options, lambda: fit_exactly(source, terms, problem))
+    moments = summarise(source, terms)[0]
+    ranges = term_range(raw_column_sums(source, terms), terms) if with_range else None
+    return descend_on_moments(moments, ranges, problem, options)
+
+
+def _avoids_moments(rows: Rows, terms: Terms) -> bool:
+    limit = MOST_SPARSE_COLUMNS if isinstance(rows, SparseRows) else max(NARROW, rows.n_rows)
+    return terms.is_linear and terms.count > limit
+
+
+def _fit_in_groups(rows: Rows, terms: Terms, problem: Problem) -> Solution:
+    assert rows.y is not None
+    problem.check(rows.n_targets)
+    thetas, size = [], max(TARGET_GROUP, terms.count)
+    for start in range(0, rows.n_targets, size):
+        group = slice(start, start + size)
+        alpha = problem.alpha if isinstance(problem.alpha, float) else problem.alpha[group]
+        part = fit_normal(rows.with_y(rows.y.select(group)), terms, problem._replace(alpha=alpha))
+        thetas.append(part.theta)
+    return Solution(np.vstack(thetas), part.solver, part.rank, notices=part.notices)

@@ -1,0 +1,49 @@
+"""How columns are shifted and scaled before they are multiplied."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastgd._native.wide import Floats
+
+LARGEST_EXPONENT = 1000  # keeps 2 ** exponent and its inverse finite
+
+
+class Basis(NamedTuple):
+    """Column j of [X, y] is read as (x - shift[j]) / 2 ** exponent[j], and a weight as w / 4 ** weight_exponent.
+
+    The shift keeps offsets from swamping the sums. Powers of two keep squares in range, and round nothing.
+    """
+
+    shift: Floats
+    exponent: NDArray[np.intc]
+    weight_exponent: int = 0
+    recipes: NDArray[np.intp] | None = None  # of the polynomial terms, which are formed after the shift
+    origin: int = 0  # a column, counted from 1, to subtract from all the others
+
+    @classmethod
+    def plain(cls, columns: int, recipes: NDArray[np.intp] | None = None) -> "Basis":
+        return cls(np.zeros(columns), np.zeros(columns, np.intc), 0, recipes)
+
+    def select(self, columns: slice) -> "Basis":
+        return self._replace(shift=self.shift[columns], exponent=self.exponent[columns])
+
+
+class Extent(NamedTuple):
+    """Where each column of [terms, y] lies, in the user's units. Rows of weight 0 do not count."""
+
+    weight: float
+    shift: Floats
+    offset: Floats  # of the mean from the shift: one float64 cannot hold the mean of timestamps
+    std: Floats
+    range: Floats
+
+    @property
+    def mean(self) -> Floats:
+        return self.shift + self.offset
+
+
+def exponent_of(size: Floats) -> NDArray[np.intc]:
+    """Return the power of two that brings each size to about 1."""
+    return np.minimum(np.maximum(np.frexp(size)[1], -LARGEST_EXPONENT), LARGEST_EXPONENT)

@@ -1,0 +1,233 @@
+"""All that least squares needs to know about a set of rows."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from fastgd._native import kernel
+from fastgd._native.wide import Floats, Wide
+from fastgd._sources.basis import Basis, exponent_of
+from fastgd._sources.precision import Products, sum_products
+from fastgd._sources.rows import Rows
+from fastgd._sources.terms import Terms, require_memory, terms_of
+
+FORMAT = 1
+SURELY_FITS = 2000  # columns
+
+
+class Moments:
+    """The weighted sums of products of [1, X, y], in 106 bits: enough to fit any of fastgd's models exactly.
+
+    Their size depends on the columns alone. Moments of different rows add with `+` or `sum`, in any order, and they
+    pickle, so rows in other processes or places never have to meet. They are never changed in place.
+
+    Attributes
+    ----------
+    n_rows : int
+        The rows that had a positive weight.
+    n_features, n_targets : int
+        The columns of X and of y.
+    feature_names : list or None
+        The names of X's columns, if it had any.
+
+    Examples
+    --------
+    >>> from fastgd import LinearRegression, Moments
+    >>> here, there = Moments.of([[0], [1]], [1, 3]), Moments.of([[2], [5]], [5, 11])
+    >>> LinearRegression().fit_moments(here + there).coef_
+    array([2.])
+    """
+
+    __module__ = "fastgd"
+    __slots__ = ("basis", "dtype", "eps", "feature_names", "n_rows", "sums", "terms", "y_is_vector")
+
+    sums: Wide  # of [1, terms, y], as the basis reads them
+    basis: Basis
+    terms: Terms
+    n_rows: int
+    eps: Floats  # the rounding of each column of X
+    dtype: np.dtype
+    feature_names: Sequence[Any] | None
+    y_is_vector: bool
+
+    def __init__(self) -> None:
+        raise TypeError("Use Moments.of(X, y) to make moments.")
+
+    @staticmethod
+    def of(X: Any, y: Any, sample_weight: Any = None, *, degree: int = 1, interaction_only: bool = False) -> Moments:
+        """Return the moments of X (n, p) and y (n,) or (n, targets), which may be of any kind that `fit` takes.
+
+        `degree` and `interaction_only` must match those of the `PolynomialRegression` that is to use them.
+        """
+        from fastgd._sources.partitions import open_source  # here, since partitions are summed as Moments
+
+        if y is None:
+            raise ValueError("Moments need a y, but y is None.")
+        source = open_source(X, y, sample_weight, None)
+        terms = terms_of(source.X.n_columns, degree, interaction_only)
+        return summarise(source, terms)[0] if isinstance(source, Rows) else source.moments(terms)[0]
+
+    @property
+    def n_features(self) -> int:
+        return self.terms.variables
+
+    @property
+    def n_targets(self) -> int:
+        return len(self.basis.shift) - self.terms.variables
+
+    def __repr__(self) -> str:
+        degree = "" if self.terms.is_linear else f", degree={self.terms.degree}"
+        return f"Moments(n_rows={self.n_rows}, n_features={self.n_features}, n_targets={self.n_targets}{degree})"
+
+    def __add__(self, other: Moments) -> Moments:
+        if not isinstance(other, Moments):
+            return NotImplemented
+        self._require_same_columns(other)
+        if self.n_rows and other.n_rows:
+            basis = self._common_basis(other)
+            sums = self._sums_in(basis) + other._sums_in(basis)
+        else:
+            basis, sums = (self.basis, self.sums) if self.n_rows else (other.basis, other.sums)
+        return self._replace(
+            sums=sums,
+            basis=basis,
+            n_rows=self.n_rows + other.n_rows,
+            eps=np.maximum(self.eps, other.eps),
+            dtype=np.promote_types(self.dtype, other.dtype),
+            feature_names=other.feature_names if self.feature_names is None else self.feature_names,
+        )
+
+    def __radd__(self, zero: int) -> Moments:
+        return self if isinstance(zero, int) and zero == 0 else NotImplemented
+
+    def _require_same_columns(self, other: Moments) -> None:
+        def layout(moments: Moments) -> dict[str, Any]:
+            terms = moments.terms
+            return {
+                "number of features": terms.variables,
+                "number of targets": moments.n_targets,
+                "degree": terms.degree,
+                "interaction_only": terms.interaction_only,
+                "column names": moments.feature_names if self.feature_names and other.feature_names else None,
+            }
+
+        for (what, mine), theirs in zip(layout(self).items(), layout(other).values(), strict=True):
+            if mine != theirs:
+                raise ValueError(f"These rows differ in their {what}: {mine} and {theirs}. Give all the same columns.")
+
+    def _common_basis(self, other: Moments) -> Basis:
+        """Return a basis near the mean of both. The heavier one's serves while it can, which saves moving its sums."""
+        ratio = np.log2(other.sums.high[0, 0] / self.sums.high[0, 0])
+        ratio += 2 * (other.basis.weight_exponent - self.basis.weight_exponent)
+        heavy, light = (other, self) if ratio > 0 else (self, other)
+        share = 1 / (1 + 2.0 ** min(abs(ratio), 1000))
+        (offset, spread), (light_offset, light_spread) = heavy._locate(), light._locate()
+        gap = (light.basis.shift - heavy.basis.shift) + light_offset - offset
+        offset = offset + share * gap
+        spread = np.maximum(spread, np.sqrt(share) * np.maximum(light_spread, abs(gap)))
+        exponent = exponent_of(np.where(spread > 0, spread, heavy.basis.shift))
+        if (abs(offset) <= spread).all() and (abs(exponent - heavy.basis.exponent) <= 6).all():
+            return heavy.basis
+        return heavy.basis._replace(shift=heavy.basis.shift + offset, exponent=exponent)
+
+    def _locate(self) -> tuple[Floats, Floats]:
+        """Return how far the mean of each column of [X, y] lies from its shift, and the root mean square about it."""
+        sums, variables = self.sums.high, self.terms.variables
+        both = np.array([sums[0, 1:], sums.diagonal()[1:]]) / sums[0, 0]
+        if not self.terms.is_linear:
+            both = np.delete(both, np.s_[variables : self.terms.count], axis=1)
+        return np.ldexp(both[0], self.basis.exponent), np.ldexp(np.sqrt(abs(both[1])), self.basis.exponent)
+
+    def _sums_in(self, basis: Basis) -> Wide:
+        if basis is self.basis:
+            return self.sums
+        gain = self.terms.exponents(self.basis.exponent - basis.exponent)
+        gain += self.basis.weight_exponent - basis.weight_exponent
+        sums = self.sums.scaled(gain[:, None] + gain) if gain.any() else self.sums
+        step = Wide(np.ldexp(self.basis.shift, -basis.exponent)) - np.ldexp(basis.shift, -basis.exponent)
+        return sums.transformed(self.terms.substitution(step)) if step.high.any() else sums
+
+    def _replace(self, **fields: Any) -> Moments:
+        moments = object.__new__(Moments)
+        for name in Moments.__slots__:
+            setattr(moments, name, fields[name] if name in fields else getattr(self, name))
+        return moments
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {
+            "format": FORMAT,
+            "high": self.sums.pairs.real.copy(),
+            "low": self.sums.pairs.imag.copy(),
+            "shift": self.basis.shift,
+            "exponent": self.basis.exponent,
+            "weight_exponent": self.basis.weight_exponent,
+            "degree": self.terms.degree,
+            "interaction_only": self.terms.interaction_only,
+            "n_rows": self.n_rows,
+            "eps": self.eps,
+            "dtype": self.dtype.name,
+            "feature_names": self.feature_names,
+            "y_is_vector": self.y_is_vector,
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        require_format(state["format"], FORMAT)
+        self.terms = terms_of(len(state["eps"]), state["degree"], state["interaction_only"])
+        self.sums = Wide(np.array(state["high"], np.complex128, order="C"))
+        self.sums.pairs.imag = state["low"]
+        shift, exponent = np.array(state["shift"], np.float64), np.array(state["exponent"], np.intc)
+        self.basis = Basis(shift, exponent, state["weight_exponent"], self.terms.recipes)
+        self.eps, self.dtype = np.array(state["eps"], np.float64), np.dtype(state["dtype"])
+        self.n_rows, self.feature_names, self.y_is_vector = (
+            state["n_rows"],
+            state["feature_names"],
+            state["y_is_vector"],
+        )
+
+
+def require_format(found: int, newest: int) -> None:
+    if found > newest:
+        raise ValueError(f"This pickle has format {found}, and this fastgd reads up to {newest}. Upgrade fastgd.")
+
+
+def summarise(rows: Rows, terms: Terms) -> tuple[Moments, Any]:
+    """Return the moments of the rows, and their Cholesky factor if summing them produced one."""
+    assert rows.y is not None
+    if terms.count + rows.n_targets > SURELY_FITS:
+        require_memory(terms.count + rows.n_targets, f"X and y have {terms.count + rows.n_targets:,} columns")
+    if rows.n_rows:
+        products = sum_products(rows, terms.recipes)
+    else:
+        basis = Basis.plain(terms.variables + rows.n_targets, terms.recipes)
+        products = Products(Wide.zeros(rows.width(basis), rows.width(basis)).pairs, 0, basis)
+    moments = object.__new__(Moments)
+    moments.sums, moments.n_rows, moments.basis, moments.terms = (
+        Wide(products.sums),
+        products.count,
+        products.basis,
+        terms,
+    )
+    moments.eps, moments.dtype, moments.feature_names = rows.X.eps, rows.X.dtype, rows.X.names
+    moments.y_is_vector = rows.y.is_vector
+    return moments, products.factor
+
+
+def moved(moments: Moments, basis: Basis) -> Moments:
+    """Return the same moments in another basis."""
+    return moments._replace(sums=moments._sums_in(basis), basis=basis)
+
+
+def flattened(moments: Moments) -> Moments:
+    """Return the moments of the raw terms, unshifted, as if each had been a column of X."""
+    basis, terms = moments.basis, moments.terms
+    exponent = np.maximum(basis.exponent, np.where(basis.shift != 0, exponent_of(basis.shift), basis.exponent))
+    sums = moments._sums_in(basis._replace(shift=np.zeros_like(basis.shift), exponent=exponent))
+    flat = Basis(np.zeros(len(sums) - 1), terms.exponents(exponent)[1:], basis.weight_exponent)
+    return moments._replace(sums=sums, basis=flat, terms=terms_of(terms.count), eps=np.zeros(terms.count))
+
+
+def rounding_floor(moments: Moments) -> Floats:
+    return kernel.rounding_floor(moments.sums.pairs, moments.basis, moments.eps)

@@ -1,0 +1,89 @@
+"""Sum the products of the columns in float64, then again in 106 bits wherever float64 was not enough."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastgd._native import kernel
+from fastgd._native.wide import Pairs, Wide
+from fastgd._sources.basis import Basis
+from fastgd._sources.rows import Rows
+from fastgd._sources.table import Array
+
+SMALL = 2e6  # rows × columns²; under it, 106 bits cost less than finding out whether they are needed
+AMPLIFICATION = 1e4  # of float64's rounding, into a coefficient: leaves a hundredfold margin to the promised 1e-10
+UNEXPLAINED = 1e-6  # of y; below it, the residual sum of squares would cancel
+DEPENDENT_SHARE = 0.3  # of the columns; beyond it, summing everything again is the cheaper way
+RETRIES = 8  # at setting one more column aside, each at the cost of a factorisation
+
+
+class Products(NamedTuple):
+    sums: Pairs
+    count: int  # of the rows that have weight
+    basis: Basis
+    factor: Any = None  # the Cholesky factor of the sums, if one was made and still holds
+
+
+def sum_products(rows: Rows, recipes: Array | None) -> Products:
+    """Return the products of [1, terms, y], each direction accurate relative to its own size."""
+    products = first_pass(rows, rows.guess_basis(recipes))
+    if not kernel.is_well_placed(products.sums):
+        products = first_pass(rows, rows.safe_basis(recipes))
+        if not np.isfinite(products.sums).all():
+            raise ValueError("The polynomial terms of X overflow float64. Use a lower degree.")
+    return refine(rows, products)
+
+
+def first_pass(rows: Rows, basis: Basis) -> Products:
+    return Products(*(rows.exact_products if _starts_exact(rows, basis) else rows.products)(basis), basis)
+
+
+def _starts_exact(rows: Rows, basis: Basis) -> bool:
+    return rows.n_rows * (rows.width(basis) + 8) ** 2 < SMALL or rows.sums_exactly(basis)
+
+
+def refine(rows: Rows, products: Products) -> Products:
+    """Sum again what the first pass left too coarse.
+
+    A column that others nearly explain has its information in what they leave over. So that residual is formed from
+    the rows, in 106 bits, and its products replace the column's. The rest keep their float64 sums, whose errors then
+    no longer reach the small directions.
+    """
+    sums, count, basis, _ = products
+    if _starts_exact(rows, basis):
+        return products
+    width = len(sums)
+    size = width - rows.n_targets
+    barred: list[int] = []
+    while True:
+        factor = kernel.Cholesky(sums, size, 1 / AMPLIFICATION, barred)
+        dependent = factor.passed_over()
+        if len(dependent) > DEPENDENT_SHARE * width or len(barred) > RETRIES:
+            return Products(*rows.exact_products(basis), basis)
+        if factor.amplification <= AMPLIFICATION:
+            break
+        barred.append(factor.weakest)
+    if not dependent and factor.least_unexplained() > UNEXPLAINED:
+        return Products(sums, count, basis, factor)
+
+    dependent += range(size, width)
+    own = np.arange(len(dependent)), dependent
+    explained = np.zeros((len(dependent), width))
+    explained[:, :size] = factor.regress(dependent, 1).real
+    norms = np.sqrt(sums.diagonal().real)
+    explained[abs(explained) * norms < 1e-10 * norms[dependent, None]] = 0  # any mixture is valid, and zeros are free
+    mixtures = -explained
+    mixtures[own] = explained[own] = 1
+
+    band = rows.exact_products(basis, mixtures)[0]
+    corner = band[:, width:].copy()
+    kernel.mirror(corner)
+    _replace(sums, dependent, band[:, :width], corner)
+    restored = Wide(explained) @ Wide(sums)
+    _replace(sums, dependent, restored.pairs, (Wide(explained) @ restored.T).pairs)
+    return Products(sums, count, basis)
+
+
+def _replace(sums: Pairs, columns: list[int], band: Pairs, corner: Pairs) -> None:
+    sums[columns], sums[:, columns] = band, band.T
+    sums[np.ix_(columns, columns)] = corner

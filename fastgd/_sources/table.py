@@ -1,0 +1,86 @@
+"""Columns of numbers, wherever the user keeps them."""
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastgd._native.wide import Floats
+
+Array = NDArray[Any]
+FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
+
+
+class NotNumericError(ValueError, TypeError):
+    """A value is no number. scikit-learn raises either kind for this, so callers may catch either."""
+
+
+@dataclass(slots=True)
+class Lazy:
+    """Columns that the kernel cannot read in place, and that are converted a block of rows at a time."""
+
+    convert: Callable[[slice], Array]
+
+    def __getitem__(self, rows: slice) -> Array:
+        return self.convert(rows)
+
+
+@dataclass(slots=True)
+class Table:
+    """One 2-D part, or one 1-D part for each column."""
+
+    parts: Sequence[Array | Lazy]
+    n_rows: int
+    n_columns: int
+    dtypes: Sequence[np.dtype]  # one for each part
+    names: Sequence[Any] | None = None
+    is_vector: bool = False
+
+    def take(self, rows: slice) -> list[Array]:
+        return [part[rows] for part in self.parts]
+
+    def dense(self, rows: slice) -> Floats:
+        """Return a copy of some rows as one float64 array."""
+        return np.column_stack(self.take(rows)).astype(np.float64, copy=False)
+
+    def select(self, columns: slice) -> "Table":
+        count = len(range(self.n_columns)[columns])
+        if len(self.parts) > 1:
+            return Table(self.parts[columns], self.n_rows, count, self.dtypes[columns])
+        part = self.parts[0]
+        return Table([Lazy(lambda rows: part[rows][:, columns])], self.n_rows, count, self.dtypes)
+
+    def transposed(self) -> "Table":
+        def stack(columns: slice) -> Array:
+            return self.select(columns).dense(slice(None)).T
+
+        part = self.parts[0]
+        flipped = part.T if isinstance(part, np.ndarray) and part.ndim == 2 else Lazy(stack)
+        return Table([flipped], self.n_columns, self.n_rows, [self.dtype])
+
+    @property
+    def dtype(self) -> np.dtype:
+        """The type that results take: float32 only if the columns together are."""
+        common = self.dtypes[0] if len(self.dtypes) == 1 else np.result_type(*set(self.dtypes))
+        return FLOAT32 if common.char == "f" else FLOAT64
+
+    @property
+    def eps(self) -> Floats:
+        """The relative spacing of each column's own dtype, but no finer than float64's, in which all are read."""
+        if len(self.dtypes) == 1:
+            return _uniform_eps(self.dtypes[0].char, self.n_columns)
+        return np.concatenate([_uniform_eps(dtype.char, 1) for dtype in self.dtypes])
+
+
+@functools.lru_cache(maxsize=64)
+def _uniform_eps(code: str, count: int) -> Floats:
+    eps = np.full(count, np.finfo(code if code in "ef" else "d").eps, np.float64)
+    eps.flags.writeable = False
+    return eps
+
+
+def name_column(names: Sequence[Any] | None, column: int) -> str:
+    return f"column {column}" if names is None else f"column {column} ({names[column]!r})"

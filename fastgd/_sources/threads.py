@@ -1,0 +1,93 @@
+"""Share a pass among threads, in a way that leaves no mark on its result."""
+
+import functools
+import itertools
+import math
+import os
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+# Costs are in rough processor cycles on the widest build.
+SHORTEST_TASK = 4e5  # under this, handing a task to a thread costs more than it saves
+LONGEST_TASK = 1.5e8  # keeps the threads evenly loaded, and ends them soon after an error
+USUAL_TASKS = 16  # more would feed more cores, at a fixed cost each
+MOST_ROWS = 2**17  # in one task, whose sums are float64; more rows leave more rounding
+
+
+def thread_count(n_jobs: int | None) -> int:
+    """Return the threads that `n_jobs` stands for. Negative numbers count back from all the cores, as in joblib."""
+    if n_jobs is not None and n_jobs > 0:
+        return n_jobs
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    if n_jobs:
+        return max(1, cores + 1 + n_jobs)
+    limit = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
+    return min(cores, int(limit)) if limit.isdecimal() and int(limit) else cores
+
+
+def split(n_rows: int, row_cost: float, task_cost: float, most_rows: int = MOST_ROWS) -> list[slice]:
+    """Cut the rows into tasks, by shape alone, so that the sums are the same on any number of threads.
+
+    `task_cost` is what each task costs beyond its rows.
+    """
+    cost = n_rows * row_cost
+    affordable = cost / (SHORTEST_TASK + 10 * task_cost)
+    if affordable < 2 and cost < LONGEST_TASK and n_rows <= most_rows:
+        return [slice(0, n_rows)]
+    count = max(min(affordable // 2 * 2, USUAL_TASKS), cost / LONGEST_TASK, n_rows / most_rows)
+    count = min(2 * math.ceil(count / 2), n_rows)
+    edges = [n_rows * k // count for k in range(count + 1)]
+    return [slice(start, stop) for start, stop in itertools.pairwise(edges)]
+
+
+def fold(
+    work: Callable[[Task], Result], tasks: Sequence[Task], absorb: Callable[[Task, Result], object], n_jobs: int | None
+) -> None:
+    """Do the tasks on several threads, this one among them, and absorb their results one by one, in order."""
+    threads = min(len(tasks), thread_count(n_jobs)) if len(tasks) > 1 else 1
+    if threads == 1:
+        for task in tasks:
+            absorb(task, work(task))
+        return
+
+    unclaimed = iter(range(len(tasks)))
+    finished: dict[int, Result] = {}
+    turn = threading.Condition()
+    absorbed, failed = 0, False
+
+    def serve() -> None:
+        nonlocal absorbed, failed
+        try:
+            while not failed and (index := next(unclaimed, None)) is not None:
+                result = work(tasks[index])
+                with turn:
+                    finished[index] = result
+                    while absorbed in finished:
+                        absorb(tasks[absorbed], finished.pop(absorbed))
+                        absorbed += 1
+                    turn.notify_all()
+                    turn.wait_for(lambda: failed or len(finished) <= threads)  # bounds the results held
+        except BaseException:
+            with turn:
+                failed = True
+                turn.notify_all()
+            raise
+
+    helpers = [_pool().submit(serve) for _ in range(threads - 1)]
+    serve()
+    for helper in helpers:
+        if not helper.cancel():
+            helper.result()
+
+
+@functools.cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(max_workers=1024, thread_name_prefix="fastgd")  # threads start only as they are needed
+
+
+os.register_at_fork(after_in_child=_pool.cache_clear)
