@@ -1,89 +1,133 @@
 # The residual, loss and gradient of reference.py, as loops that run without the GIL.
 #
-# The rows arrive a panel at a time (_native/panel.pxi): a few dozen of them, as float64, each column contiguous and
-# padded with zeros. A `vec` holds LANES consecutive rows of one column. `theta` has one row for each target.
+# The rows arrive a few at a time, in a panel (_native/panel.pxi). Its X is a set of contiguous `lines`, which are rows
+# or columns as memory has them, so X @ v and X.T @ v are the same two loops with their parts exchanged.
 
 
 cdef inline void residual(
-    const double[::1] theta, const double[:, ::1] X_b, const double[::1] y, double[::1] out, Panel panel
+    double intercept, const double[::1] slopes, const double[::1] y, double[::1] out, Panel panel
 ) noexcept nogil:
-    """out = X_b @ theta - y"""
-    cdef Py_ssize_t i = 0, j, k
-    cdef vec sums[STRIP]
+    """out = intercept + X @ slopes - y"""
+    cdef Py_ssize_t i = 0
     while i < panel.padded:
-        for k in range(STRIP):
-            sums[k] = splat(0)
-        for j in range(theta.shape[0]):
-            if j % 4 == 0:
-                panel.look_ahead(2 * STRIP * LANES // 8)
-            for k in range(STRIP):
-                sums[k] = multiply_add(splat(theta[j]), load(&X_b[j, i + k * LANES]), sums[k])
-        for k in range(STRIP):
-            store(&out[i + k * LANES], sums[k] - load(&y[i + k * LANES]))
-        i += STRIP * LANES
+        store(&out[i], splat(intercept) - load(&y[i]))
+        i += LANES
+    if panel.by_rows:
+        add_dots(panel.lines, &slopes[0], &out[0], &panel.reader)
+    else:
+        add_combination(panel.lines, &slopes[0], &out[0], &panel.reader)
+    for i in range(panel.rows, panel.padded):
+        out[i] = 0
 
 
-cdef inline double loss(const double[::1] residuals, Panel panel) noexcept nogil:
-    """sum(residuals ** 2)"""
-    return dot(&residuals[0], &residuals[0], panel.padded)
+cdef inline double loss(const double[::1] residuals, double[::1] weighted, Panel panel) noexcept nogil:
+    """Return sum(weights * residuals ** 2), and set weighted = weights * residuals."""
+    cdef Py_ssize_t i = 0
+    cdef const double* weights = panel.row_weights()
+    while i < panel.padded:
+        store(&weighted[i], load(weights + i) * load(&residuals[i]))
+        i += LANES
+    return dot(&weighted[0], &residuals[0], panel.padded)
 
 
-cdef inline void gradient(
-    const double[:, ::1] X_b, const double[::1] residuals, double[::1] out, Panel panel
-) noexcept nogil:
-    """out += X_b.T @ residuals, four columns at a time"""
-    cdef Py_ssize_t i, j = 0, k
+cdef inline void gradient(const double[::1] weighted, double[::1] out, Panel panel) noexcept nogil:
+    """out += [1, X].T @ (weights * residuals)"""
+    out[0] += dot(&weighted[0], &panel.columns[0, 0], panel.padded)
+    if panel.by_rows:
+        add_combination(panel.lines, &weighted[0], &out[1], &panel.reader)
+    else:
+        add_dots(panel.lines, &weighted[0], &out[1], &panel.reader)
+
+
+cdef void add_dots(Lines lines, const double* v, double* out, Reader* reader) noexcept nogil:
+    """out += lines @ v, four lines at a time. `out` has room for a multiple of four."""
+    cdef Py_ssize_t i, j = 0, k, left = lines.length % LANES
+    cdef const double* line[4]
     cdef vec sums[4]
-    while j < out.shape[0]:
+    while j < lines.count:
         for k in range(4):
-            sums[k] = splat(0)
-        panel.look_ahead(panel.padded // 4)
+            line[k], sums[k] = lines.starts[min(j + k, lines.count - 1)], splat(0)
         i = 0
-        while i < panel.padded:
+        while i + LANES <= lines.length:
+            keep_pace(reader)
             for k in range(4):
-                sums[k] = multiply_add(load(&X_b[j + k, i]), load(&residuals[i]), sums[k])
+                sums[k] = multiply_add(load(line[k] + i), load(v + i), sums[k])
             i += LANES
-        add_totals(&out[j], sums)
+        if left:
+            keep_pace(reader)
+            for k in range(4):
+                sums[k] = multiply_add(load_first(line[k] + i, left), load_first(v + i, left), sums[k])
+        add_totals(out + j, sums)
+        j += 4
+
+
+cdef void add_combination(Lines lines, const double* v, double* out, Reader* reader) noexcept nogil:
+    """out += v @ lines, four lines at a time. `out` has room for a whole number of vectors."""
+    cdef Py_ssize_t i, j = 0, k, left = lines.length % LANES
+    cdef const double* line[4]
+    cdef vec factors[4]
+    cdef vec sums
+    while j < lines.count:
+        for k in range(4):
+            line[k] = lines.starts[min(j + k, lines.count - 1)]
+            factors[k] = splat(v[j + k] if j + k < lines.count else 0)
+        i = 0
+        while i + LANES <= lines.length:
+            keep_pace(reader)
+            sums = factors[0] * load(line[0] + i)
+            for k in range(1, 4):
+                sums = multiply_add(factors[k], load(line[k] + i), sums)
+            store(out + i, load(out + i) + sums)
+            i += LANES
+        if left:
+            keep_pace(reader)
+            sums = splat(0)
+            for k in range(4):
+                sums = multiply_add(factors[k], load_first(line[k] + i, left), sums)
+            store(out + i, load(out + i) + sums)
         j += 4
 
 
 def write_residuals(Panel panel, block, const double[:, ::1] theta, cnp.ndarray out):
-    """Write the block's residuals, which are its predictions if it has no y, and tell whether all are finite."""
-    cdef const double[:, ::1] X_b = panel.design(theta.shape[1])
-    cdef double[::1] residuals = panel.scratch
-    cdef Py_ssize_t target, targets = theta.shape[0]
-    cdef double poison = 0
+    """Write the block's residuals, which are its predictions if it has no y, and tell whether all are finite.
+
+    `theta` has a row for each target, which may begin with an intercept.
+    """
+    cdef Py_ssize_t k, targets = theta.shape[0], first = theta.shape[1] - panel.read_lines(block, 1)
+    cdef double[::1] residuals = panel.columns[panel.scratch]
+    cdef double intercept, poison = 0
     cdef bint single = cnp.PyArray_TYPE(out) == cnp.NPY_FLOAT
-    panel.read(block)
-    require(cnp.PyArray_ISCARRAY(out) and (single or cnp.PyArray_TYPE(out) == cnp.NPY_DOUBLE))
-    require(out.ndim == 2 and out.shape[0] == panel.block_rows and out.shape[1] == targets)
-    cdef void* first = cnp.PyArray_DATA(out)
+    cdef void* top = cnp.PyArray_DATA(out)
+    require(0 <= first <= 1 and cnp.PyArray_ISCARRAY(out) and (single or cnp.PyArray_TYPE(out) == cnp.NPY_DOUBLE))
+    require(out.ndim == 2 and out.shape[0] == panel.reader.rows and out.shape[1] == targets)
     with nogil:
         while panel.advance():
-            for target in range(targets):
-                residual(theta[target], X_b, panel.columns[panel.target(target)], residuals, panel)
+            for k in range(targets):
+                intercept = theta[k, 0] if first else 0
+                residual(intercept, theta[k, first:], panel.columns[panel.target(k)], residuals, panel)
                 poison += dot(&residuals[0], &panel.columns[panel.zeros, 0], panel.padded)
                 if single:
-                    write_column(&residuals[0], panel.rows, <float*>first + panel.start * targets + target, targets)
+                    write_column(&residuals[0], panel.rows, <float*>top + panel.start * targets + k, targets)
                 else:
-                    write_column(&residuals[0], panel.rows, <double*>first + panel.start * targets + target, targets)
+                    write_column(&residuals[0], panel.rows, <double*>top + panel.start * targets + k, targets)
     return poison == 0
 
 
 def add_gradient(Panel panel, block, const double[:, ::1] theta, double[:, ::1] sums):
-    """Add the block's weighted squared residuals to sums[:, 0], and X_b.T @ (weights * residuals) to sums[:, 1:].
+    """Add each target's loss to sums[:, 0], and its gradient, from the intercept's on, to sums[:, 1:].
 
-    The gradient's columns are rounded up to a multiple of four, or are left out if only the loss is wanted.
+    `sums` has eight columns to spare, or a single column if only the loss is wanted.
     """
-    cdef const double[:, ::1] X_b = panel.design(theta.shape[1])
-    cdef double[::1] residuals = panel.scratch
-    cdef Py_ssize_t target
-    panel.read(block)
-    require(sums.shape[0] == theta.shape[0] and sums.shape[1] in (1, 1 + round_up(theta.shape[1], 4)))
+    cdef bint with_gradient = sums.shape[1] > 1
+    cdef Py_ssize_t k, slopes = panel.read_lines(block, 1 + with_gradient), first = theta.shape[1] - slopes
+    cdef double[::1] residuals = panel.columns[panel.scratch], weighted = panel.columns[panel.scratch + 1]
+    cdef double intercept
+    require(0 <= first <= 1 and sums.shape[0] == theta.shape[0] and sums.shape[1] in (1, slopes + 10))
     with nogil:
         while panel.advance():
-            panel.weigh()
-            for target in range(theta.shape[0]):
-                residual(theta[target], X_b, panel.columns[panel.target(target)], residuals, panel)
-                sums[target, 0] += loss(residuals, panel)
-                gradient(X_b, residuals, sums[target, 1:], panel)
+            for k in range(theta.shape[0]):
+                intercept = theta[k, 0] if first else 0
+                residual(intercept, theta[k, first:], panel.columns[panel.target(k)], residuals, panel)
+                sums[k, 0] += loss(residuals, weighted, panel)
+                if with_gradient:
+                    gradient(weighted, sums[k, 1:], panel)

@@ -102,8 +102,10 @@ class _Errors(NamedTuple):
             return _Errors(rows.n_rows)
         y = rows.only_y().extent()
         exponent = np.frexp(np.hypot(y.mean, y.std))[1]
-        x = basis or Basis.plain(rows.X.n_columns)
-        basis = Basis(np.append(x.shift, np.zeros(len(theta))), np.append(x.exponent, exponent), 0, x.recipes)
+        exponent *= abs(exponent) > 200
+        if basis or exponent.any():
+            x = basis or Basis.plain(rows.X.n_columns)
+            basis = Basis(np.append(x.shift, np.zeros(len(theta))), np.append(x.exponent, exponent), 0, x.recipes)
         squares = rows.gradient(np.ldexp(theta, -exponent[:, None]), basis, loss_only=True)[0]
         return _Errors(rows.n_rows, y.weight, y.shift, y.offset, y.std, np.ldexp(np.sqrt(squares / y.weight), exponent))
 

@@ -58,7 +58,7 @@ cdef class Cholesky:
                         self.finish(r, j, known + 4 * (r - i), threshold)
                     i += TILE_ROWS
                 j += 4
-                pause(&work, ROW_GROUP * j)
+                pause(&work, 4 * ROW_GROUP * j)
             top = bottom
         return 0
 
@@ -79,17 +79,13 @@ cdef class Cholesky:
 
     cdef void substitute(self) noexcept nogil:
         """Replace `work` with the solution of the scaled system. The factor's stored diagonal is zero."""
-        cdef Py_ssize_t i, k
+        cdef Py_ssize_t i
         cdef double* x = self.work
-        cdef const double* row
-        cdef double value
         for i in range(self.size):
             x[i] = (x[i] - dot(&self.factor[i, 0], x, i)) * self.inverse[i]
         for i in range(self.size - 1, -1, -1):
-            value, row = x[i] * self.inverse[i], &self.factor[i, 0]
-            x[i] = value
-            for k in range(i):
-                x[k] -= value * row[k]
+            x[i] *= self.inverse[i]
+            add_scaled(x, -x[i], &self.factor[i, 0], i)
 
     cdef void probe(self) noexcept nogil:
         """Find the weakest direction by two rounds of inverse iteration, from a fixed and irregular start."""
@@ -132,8 +128,7 @@ cdef class Cholesky:
             with nogil:
                 for _ in range(rounds):
                     self.improve(column, wide_row(out, k), wide_row(out, last))
-                    pause(&work, self.size * self.size)
-            PyErr_CheckSignals()
+                    pause(&work, WIDE_WORK * self.size * self.size)
         return result[:last]
 
     def passed_over(self):

@@ -32,7 +32,7 @@ def survey(Py_ssize_t variables, Py_ssize_t targets, block, Py_ssize_t rows):
     panel.read(block)
     if not panel.advance():
         return shifts, exponents, 0
-    cdef const double* weights = &panel.columns[panel.weights if panel.weighted else 0, 0]
+    cdef const double* weights = panel.row_weights()
     for i in range(panel.rows):
         weight += weights[i]
     for j in range(variables + targets):
@@ -52,12 +52,12 @@ def add_extent(Panel panel, block, double[:, ::1] out):
     cdef Py_ssize_t i, j, k
     cdef vec value, weighted, sums, squares, least, most
     cdef const double* weights
-    cdef double* hidden = &panel.scratch[0]
+    cdef double* hidden = &panel.columns[panel.scratch, 0]
     panel.read(block)
     require(out.shape[0] == 4 and out.shape[1] == panel.width)
     with nogil:
         while panel.advance():
-            weights = &panel.columns[panel.weights if panel.weighted else 0, 0]
+            weights = panel.row_weights()
             for i in range(panel.padded):
                 hidden[i] = 0 if weights[i] > 0 else NAN
                 if weights[i] < 0:
@@ -65,7 +65,7 @@ def add_extent(Panel panel, block, double[:, ::1] out):
             for j in range(panel.width):
                 sums = squares = splat(0)
                 least, most = splat(out[2, j]), splat(out[3, j])
-                panel.look_ahead(panel.padded // 8)
+                look_ahead(&panel.reader, panel.padded // 8)
                 i = 0
                 while i < panel.padded:
                     value = load(&panel.columns[j, i])

@@ -47,7 +47,7 @@ def sweep(pair[:, ::1] gram, const double[::1] floor, double[:, ::1] roots=None)
                 add_multiple(wide_row(gram, i), negated(share), column, i + 1)
                 gram[max(i, j), min(i, j)] = pack(share)
             gram[j, j] = pack(negated(inverse))
-            pause(&work, width * width // 2)
+            pause(&work, WIDE_WORK * width * width // 2)
         copy_lower_to_upper(gram)
     return result.view(bool)
 
@@ -76,4 +76,4 @@ def row_reduce(pair[:, ::1] rows, Py_ssize_t size):
                 if i != k:
                     add_multiple(wide_row(rows, i), negated(unpack(rows[i, best])), row, width)
                     rows[i, best] = 0
-            pause(&work, rows.shape[0] * width)
+            pause(&work, WIDE_WORK * rows.shape[0] * width)

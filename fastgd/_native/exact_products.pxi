@@ -76,7 +76,7 @@ cdef void mix(Panel panel, const double* factors, Py_ssize_t column) noexcept no
         high[i] = low[i] = 0
     for j in range(panel.width):
         other_high, other_low, factor = &panel.columns[j, 0], &panel.lows[j, 0], factors[j]
-        panel.look_ahead(rows // 16)
+        look_ahead(&panel.reader, rows // 16)
         for i in range(rows if factor else 0):
             term.high = factor * other_high[i]
             term.low = excess(factor, other_high[i], term.high) + factor * other_low[i]
@@ -92,7 +92,7 @@ def add_exact_products(Panel panel, block, Py_ssize_t first, pair[:, ::1] out, c
 
     Each row of `mixtures` defines one more column, as a combination of the panel's own.
     """
-    cdef Py_ssize_t i, j, last = out.shape[1]
+    cdef Py_ssize_t i, j, last = out.shape[1], work = 0
     cdef Py_ssize_t lines = panel.height * EXACT_ROWS // max(out.shape[0], 1) + 1
     cdef double[:, ::1] norms = new_matrix(last + 4, LANES + 1, cnp.NPY_DOUBLE)
     require(panel.exact and 0 <= first == last - out.shape[0] and last <= panel.width + panel.spare)
@@ -109,7 +109,8 @@ def add_exact_products(Panel panel, block, Py_ssize_t first, pair[:, ::1] out, c
             while j < last:
                 i = max(first, j)
                 while i < last:
-                    panel.look_ahead(lines)
+                    look_ahead(&panel.reader, lines)
                     add_exact_tile(panel, i, j, norms, first, out)
                     i += EXACT_ROWS
                 j += 4
+            pause(&work, WIDE_WORK * panel.rows * out.shape[0] * last)

@@ -3,6 +3,7 @@
 include "support.pxi"
 include "vectors.pxi"
 include "wide.pxi"
+include "reader.pxi"
 include "panel.pxi"
 include "../kernel.pyx"
 include "columns.pxi"

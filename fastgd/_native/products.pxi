@@ -2,6 +2,9 @@
 
 cdef enum:
     STRIPE = 12  # columns that stay in the first cache while the others stream past; a multiple of 4 and of TILE_ROWS
+    SHEET = 192  # columns that stay in the second cache while the stripes pass
+    CARRY = 32  # panels in one running sum. Rows that repeat round the same way each time, so long sums drift.
+
 
 
 cdef inline void add_tile(
@@ -29,45 +32,61 @@ cdef inline void add_tile(
         add_totals(out + r * out_pitch, sums[r])
 
 
-cdef void add_panel_products(Panel panel, Py_ssize_t first, Py_ssize_t last, double[:, ::1] out) noexcept nogil:
-    cdef Py_ssize_t i, j, top = first, bottom, pitch = panel.pitch, out_pitch = out.shape[1]
-    cdef Py_ssize_t tiles = max(1, (last - first) * (last + first) // (8 * TILE_ROWS))
-    cdef Py_ssize_t lines = panel.height * last // (8 * tiles) + 1
+cdef inline void add_stripe(
+    Panel panel, Py_ssize_t top, Py_ssize_t bottom, Py_ssize_t left, Py_ssize_t right, double* out,
+    Py_ssize_t out_pitch, Py_ssize_t lines
+) noexcept nogil:
+    """Add the tiles of rows [top, bottom) and columns [left, right) that reach the lower triangle. `out` is row `top`."""
+    cdef Py_ssize_t i, j = left, pitch = panel.pitch, length = panel.padded
     cdef const double* columns = &panel.columns[0, 0]
     cdef const double* a
-    cdef const double* b
     cdef double* corner
-    while top < last:
-        bottom = min(top + STRIPE, last)
-        j = 0
-        while j < bottom:
-            i = top + max(0, j - top) // TILE_ROWS * TILE_ROWS
-            while i < bottom:
-                panel.look_ahead(lines)
-                a, b, corner = columns + i * pitch, columns + j * pitch, &out[i - first, j]
-                if bottom - i >= TILE_ROWS:  # the row count is a constant in each call, so the sums stay in registers
-                    add_tile(TILE_ROWS, a, b, pitch, panel.padded, corner, out_pitch)
-                    i += TILE_ROWS
-                elif bottom - i >= 2:
-                    add_tile(2, a, b, pitch, panel.padded, corner, out_pitch)
-                    i += 2
-                else:
-                    add_tile(1, a, b, pitch, panel.padded, corner, out_pitch)
-                    i += 1
-            j += 4
-        top = bottom
+    while j < min(right, bottom):
+        i = top + max(0, j - top) // TILE_ROWS * TILE_ROWS
+        while i < bottom:
+            look_ahead(&panel.reader, lines)
+            a, corner = columns + i * pitch, out + (i - top) * out_pitch + j
+            if bottom - i >= TILE_ROWS:  # the row count is a constant in each call, so the sums stay in registers
+                add_tile(TILE_ROWS, a, columns + j * pitch, pitch, length, corner, out_pitch)
+                i += TILE_ROWS
+            elif bottom - i >= 2:
+                add_tile(2, a, columns + j * pitch, pitch, length, corner, out_pitch)
+                i += 2
+            else:
+                add_tile(1, a, columns + j * pitch, pitch, length, corner, out_pitch)
+                i += 1
+        j += 4
 
 
-def add_products(Panel panel, block, Py_ssize_t first, double[:, ::1] out):
-    """Add a block to a band of the lower triangle of the products. `out` starts at row `first`.
+cdef void add_panel_products(Panel panel, Py_ssize_t first, Py_ssize_t last, double* out, Py_ssize_t out_pitch) noexcept nogil:
+    cdef Py_ssize_t top, left = 0
+    cdef Py_ssize_t tiles = max(1, (last - first) * (last + first) // (8 * TILE_ROWS))
+    cdef Py_ssize_t lines = panel.height * last // (8 * tiles) + 1
+    while left < last:
+        top = first
+        while top < last:
+            add_stripe(panel, top, min(top + STRIPE, last), left, left + SHEET, out + (top - first) * out_pitch, out_pitch, lines)
+            top += STRIPE
+        left += SHEET
+
+
+def add_products(Panel panel, block, Py_ssize_t first, double[:, :, ::1] out):
+    """Add a block to a band of the lower triangle of the products, which is out[0] + out[1] and starts at row `first`.
 
     It has the columns up to its last row, rounded up to a multiple of four.
     """
-    cdef Py_ssize_t last = first + out.shape[0]
-    require(0 <= first and last <= panel.width and out.shape[1] == round_up(last, 4))
+    cdef Py_ssize_t i, last = first + out.shape[1], size = out.shape[1] * out.shape[2], work = 0
+    require(0 <= first < last <= panel.width and out.shape[0] == 2 and out.shape[2] == round_up(last, 4))
+    cdef double* recent = &out[0, 0, 0]
     panel.needed = max(last, panel.origin + 1)
     panel.read(block)
     with nogil:
         while panel.advance():
+            if panel.summed and panel.summed % CARRY == 0:
+                panel.carried += 1
+                for i in range(size):
+                    recent[i], recent[size + i] = 0, recent[size + i] + recent[i]
+            panel.summed += 1
             panel.weigh()
-            add_panel_products(panel, first, last, out)
+            add_panel_products(panel, first, last, recent, out.shape[2])
+            pause(&work, panel.rows * size)

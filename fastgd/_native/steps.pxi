@@ -8,12 +8,6 @@ cpdef enum Stop:
     FELL  # J fell so far that it must be measured afresh, or rounding would swamp it
 
 
-cdef inline void add_curvature(const double* column, double distance, double* slope, Py_ssize_t size) noexcept nogil:
-    cdef Py_ssize_t j
-    for j in range(size):
-        slope[j] += distance * column[j]
-
-
 def take_steps(
     curvature, double[:, ::1] theta, const double[:, ::1] start_slope, double start_loss, const double[:, ::1] rates,
     bint by_coordinate, double epsilon, double flat, bint watch_rise, double[::1] losses, double[:, :, ::1] path
@@ -25,11 +19,13 @@ def take_steps(
     cdef Py_ssize_t step = 0, k, j, targets = theta.shape[0], size = theta.shape[1]
     cdef bint explicit = not callable(curvature)
     cdef const double[:, :, ::1] hessian = curvature if explicit else None
+    cdef bint several = explicit and hessian.shape[0] > 1
     cdef const double[:, ::1] start = theta.copy(), bend
     cdef double[:, ::1] slope = start_slope.copy(), before = start_slope.copy(), moved = theta.copy()
     cdef double distance, change, steepness, J = start_loss
     cdef Stop stop = OUT_OF_ROOM
     require(slope.shape[0] == rates.shape[0] == targets and slope.shape[1] == rates.shape[1] == size)
+    require(not several or hessian.shape[0] == targets)
     require(hessian.shape[1] == hessian.shape[2] == size if explicit else not by_coordinate)
     require(path.shape[0] == 0 or path.shape[0] == losses.shape[0] and path.shape[1] == targets and path.shape[2] == size)
     with nogil:
@@ -42,19 +38,19 @@ def take_steps(
                     theta[k, j] += distance
                     moved[k, j] = distance
                     if by_coordinate:
-                        add_curvature(&hessian[k % hessian.shape[0], j, 0], distance, &slope[k, 0], size)
+                        add_scaled(&slope[k, 0], distance, &hessian[k * several, j, 0], size)
                 if explicit and not by_coordinate:  # from the start each time, so that errors do not pile up
                     for j in range(size):
                         slope[k, j] = start_slope[k, j]
                     for j in range(size):
                         distance = theta[k, j] - start[k, j]
-                        add_curvature(&hessian[k % hessian.shape[0], j, 0], distance, &slope[k, 0], size)
+                        add_scaled(&slope[k, 0], distance, &hessian[k * several, j, 0], size)
             if not explicit:
                 with gil:
                     bend = curvature(moved)
                     require(bend.shape[0] == targets and bend.shape[1] == size)
                 for k in range(targets):
-                    add_curvature(&bend[k, 0], 1, &slope[k, 0], size)
+                    add_scaled(&slope[k, 0], 1, &bend[k, 0], size)
             change = steepness = 0
             for k in range(targets):
                 for j in range(size):

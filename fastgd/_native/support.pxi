@@ -3,13 +3,15 @@
 cimport cython
 cimport numpy as cnp
 from cpython.exc cimport PyErr_CheckSignals
-from cpython.mem cimport PyMem_Free, PyMem_Malloc
+from cpython.mem cimport PyMem_Free, PyMem_Realloc
+from cpython.pyport cimport PY_SSIZE_T_MAX
 from libc.math cimport INFINITY, NAN, fabs, frexp, isfinite, ldexp, sqrt
 
 cnp.import_array()
 
 cdef enum:
-    WORK_BETWEEN_PAUSES = 20_000_000  # multiplications: a few milliseconds, so Ctrl-C is prompt and the GIL is left alone
+    WORK_BETWEEN_PAUSES = 400_000_000  # multiplications: 10 to 50 ms, so Ctrl-C is prompt and the GIL is left alone
+    WIDE_WORK = 32  # what one in 106 bits counts for
 
 
 cdef inline int require(bint condition) except -1:
@@ -33,6 +35,13 @@ cdef inline Py_ssize_t round_up(Py_ssize_t count, Py_ssize_t multiple) noexcept 
     return (count + multiple - 1) // multiple * multiple
 
 
+cdef inline void* resized(void* memory, size_t size) except NULL:
+    memory = PyMem_Realloc(memory, size)
+    if memory == NULL:
+        raise MemoryError()
+    return memory
+
+
 cdef inline cnp.ndarray new_vector(cnp.npy_intp length, int kind):
     return cnp.PyArray_ZEROS(1, &length, kind, 0)
 
@@ -47,3 +56,9 @@ cdef double[:, ::1] aligned_matrix(Py_ssize_t rows, Py_ssize_t columns):
     cdef double[:, ::1] room = new_matrix(rows, round_up(columns, 16) + 8, cnp.NPY_DOUBLE)
     cdef Py_ssize_t skip = (-<size_t>&room[0, 0]) % 64 // sizeof(double)
     return room[:, skip:skip + round_up(columns, 16)]
+
+
+cdef inline void* vector_data(cnp.ndarray vector, int kind, Py_ssize_t length) except NULL:
+    """Check a vector and return its memory, in a tenth of a memoryview's time: that shows in the smallest fits."""
+    require(cnp.PyArray_TYPE(vector) == kind and cnp.PyArray_ISCARRAY_RO(vector) and cnp.PyArray_SIZE(vector) == length)
+    return cnp.PyArray_DATA(vector)

@@ -34,6 +34,17 @@ static inline vec lower(vec best, vec x) { return blend((mask)(x < best), x, bes
 static inline vec upper(vec best, vec x) { return blend((mask)(x > best), x, best); }
 #define prefetch(address) __builtin_prefetch(address, 0, 2)
 
+/* The first `count` lanes, which are fewer than all, without touching the memory of the others. */
+static inline vec load_first(const double *from, long count) {
+#if defined(__AVX512F__)
+    return _mm512_maskz_loadu_pd((1u << count) - 1, from);
+#elif defined(__AVX2__)
+    return _mm256_maskload_pd(from, (__m256i)((mask){0, 1, 2, 3} < count));
+#else
+    return (vec){*from, 0};
+#endif
+}
+
 /* a * b - c with the product unrounded, for c near a * b. Without FMA, Dekker's halves multiply exactly. */
 #if defined(__FMA__) || defined(__aarch64__)
 #define excess(a, b, c) fma(a, b, -(c))

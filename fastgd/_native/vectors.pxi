@@ -7,6 +7,7 @@ cdef extern from "vectors.h" nogil:
         LANES, TILE_ROWS, EXACT_ROWS
 
     vec load(const double* source)
+    vec load_first(const double* source, Py_ssize_t count)
     void store(double* target, vec value)
     vec splat(double value)
     vec multiply_add(vec a, vec b, vec c)
@@ -21,11 +22,6 @@ cdef extern from "vectors.h" nogil:
     double total(vec value)
     void prefetch(const void* address)
 
-cdef enum:
-    STRIP = 4  # vectors of rows in flight at once, to hide the latency of a running sum
-
-VECTOR_LANES = LANES
-
 
 cdef inline double dot(const double* a, const double* b, Py_ssize_t length) noexcept nogil:
     """Return a @ b, for arrays that are padded with zeros to a whole vector."""
@@ -35,3 +31,10 @@ cdef inline double dot(const double* a, const double* b, Py_ssize_t length) noex
         sums = multiply_add(load(a + i), load(b + i), sums)
         i += LANES
     return total(sums)
+
+
+cdef inline void add_scaled(double* out, double factor, const double* values, Py_ssize_t length) noexcept nogil:
+    """out += factor * values"""
+    cdef Py_ssize_t i
+    for i in range(length):
+        out[i] += factor * values[i]

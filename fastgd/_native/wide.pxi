@@ -118,7 +118,7 @@ def wide_matmul(const pair[:, :] a, const pair[:, ::1] b):
             for k in range(a.shape[1]):
                 if a[i, k].real != 0:
                     add_multiple(wide_row(out, i), unpack(a[i, k]), wide_row(b, k), b.shape[1])
-                    pause(&work, b.shape[1])
+                    pause(&work, WIDE_WORK * b.shape[1])
     return result
 
 

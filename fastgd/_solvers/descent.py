@@ -24,12 +24,17 @@ CLOSE = 1e-8  # the same, for a descent that ran out of steps to count as conver
 SCOUTING_STEPS = 10  # conjugate steps that estimate the shortfall where no optimum is at hand
 
 
+# J is past float64's range for a y near 1e155, and a step that overflows is caught as divergence.
+_allow_overflow = np.errstate(over="ignore", invalid="ignore")
+
+
+@_allow_overflow
 def descend_on_moments(moments: Moments, ranges: Floats | None, problem: Problem, options: Options) -> Solution:
     if not moments.n_rows:
         raise no_weight()
     linear = moments if moments.terms.is_linear else flattened(moments)
     extent = extent_of(linear, ranges)
-    coordinates = scaled_coordinates(extent, moments.terms.count, options.scaling, problem.fit_intercept)
+    coordinates = scaled_coordinates(extent, moments.terms.count, options.scaling, _for_scaling(problem, options))
     optimum = functools.cache(lambda: solve(moments, problem))
     solution = _descend(OnMoments(linear, problem, coordinates), extent, problem, options, optimum, None)
     if solution.moments is None:
@@ -38,15 +43,18 @@ def descend_on_moments(moments: Moments, ranges: Floats | None, problem: Problem
     return solution
 
 
+@_allow_overflow
 def descend_on_rows(rows: Rows, problem: Problem, options: Options, optimum: Callable[[], Solution]) -> Solution:
     extent = rows.extent()
 
-    def objective(scaling: str | None) -> OnRows:
-        return OnRows(
-            rows, problem, scaled_coordinates(extent, rows.X.n_columns, scaling, problem.fit_intercept), extent
-        )
+    coordinates = scaled_coordinates(extent, rows.X.n_columns, options.scaling, _for_scaling(problem, options))
+    scout = OnRows(rows, problem, scaled_coordinates(extent, rows.X.n_columns, "std", problem), extent)
+    return _descend(OnRows(rows, problem, coordinates, extent), extent, problem, options, functools.cache(optimum), scout)
 
-    return _descend(objective(options.scaling), extent, problem, options, functools.cache(optimum), objective("std"))
+
+def _for_scaling(problem: Problem, options: Options) -> Problem:
+    """With an eta, the scaling is the textbook's, which takes no notice of a penalty."""
+    return problem if options.eta is None else problem._replace(alpha=0.0)
 
 
 def _descend(
@@ -58,23 +66,22 @@ def _descend(
     scout: Objective | None,
 ) -> Solution:
     slopes = len(objective.coordinates.spread)
-    with np.errstate(over="ignore", invalid="ignore"):  # J is past float64's range for a y near 1e155
-        walk = Walk(objective, options, _start(options, problem, len(extent.mean) - slopes, slopes))
-        stopped = walk.run()
-        solution = Solution(objective.coordinates.to_theta(walk.point), options.method)
-        if options.eta is None:
-            solution, stopped = _finish(walk, solution, stopped, optimum(), extent, problem)
-        if options.epsilon == 0 and walk.steps_left:  # at the optimum, the steps that were asked for are null
-            thetas = np.broadcast_to(solution.theta, (walk.steps_left, *solution.theta.shape))
-            walk.record(np.full(walk.steps_left, walk.losses[-1][-1]), thetas)
-        losses = np.concatenate(walk.losses)
-        variance = np.sum(extent.std[slopes:] ** 2) + 1e-20 * np.sum(extent.mean[slopes:] ** 2)
-        if options.epsilon != 0 and losses[-1] > SHORTFALL * variance and not (stopped and options.epsilon is None):
-            gap = (
-                losses[-1] - _loss(optimum(), objective, extent, problem) if scout is None else _scout(scout, solution)
-            )
-            if gap > SHORTFALL * variance:
-                solution.shortfall = _advice(options, walk.steps, stopped, gap)
+    walk = Walk(objective, options, _start(options, problem, len(extent.mean) - slopes, slopes))
+    stopped = walk.run()
+    solution = Solution(objective.coordinates.to_theta(walk.point), options.method)
+    if options.eta is None:
+        solution, stopped = _finish(walk, solution, stopped, optimum(), extent, problem)
+    if options.epsilon == 0 and walk.steps_left:  # at the optimum, the steps that were asked for are null
+        thetas = np.broadcast_to(solution.theta, (walk.steps_left, *solution.theta.shape))
+        walk.record(np.full(walk.steps_left, walk.losses[-1][-1]), thetas)
+    losses = np.concatenate(walk.losses)
+    variance = np.sum(extent.std[slopes:] ** 2) + 1e-20 * np.sum(extent.mean[slopes:] ** 2)
+    if options.epsilon != 0 and losses[-1] > SHORTFALL * variance and not (stopped and options.epsilon is None):
+        gap = (
+            losses[-1] - _loss(optimum(), objective, extent, problem) if scout is None else _scout(scout, solution)
+        )
+        if gap > SHORTFALL * variance:
+            solution.shortfall = _advice(options, walk.steps, stopped, gap)
     path = np.concatenate(walk.path) if options.keep_path else None
     solution.n_iter = walk.steps
     solution.trace = Trace(losses, path, stopped and solution.shortfall is None, options.method, options.eta)
@@ -106,7 +113,8 @@ def _finish(
     spread = np.where(extent.std > 0, extent.std, abs(extent.mean) + 1)
     error = solution.theta - optimum.theta
     effects = np.column_stack([error[:, 0] + error[:, 1:] @ extent.mean[:slopes], error[:, 1:] * spread[:slopes]])
-    distance = np.max(abs(effects) / spread[slopes:, None])
+    terms = abs(optimum.theta[:, 0]) + abs(optimum.theta[:, 1:]) @ np.hypot(extent.mean, extent.std)[:slopes]
+    distance = max(np.max(abs(effects) / spread[slopes:, None]), np.max(abs(error[:, 0]) / np.where(terms, terms, 1)))
     solution.rank, solution.geometry, solution.notices = optimum.rank, optimum.geometry, optimum.notices
     if walk.options.epsilon or not walk.steps_left or not (stopped and distance > ARRIVED):
         return solution, bool(stopped if walk.options.epsilon else distance < CLOSE)

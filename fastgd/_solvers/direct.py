@@ -46,20 +46,25 @@ def _solve_one(moments: Moments, alpha: float, fit_intercept: bool, factor: Any)
         return equations.centred(refined(factor, range(size, len(gram)))), factor.rank - fit_intercept, ()
 
     elimination = Elimination(gram, equations.floor)
-    unknowns, basic = Wide.zeros(moments.n_targets, size), elimination.coefficients()
-    if len(elimination.dropped) and len(elimination.kept) > fit_intercept:
+    unknowns = Wide.zeros(moments.n_targets, size)
+    unknowns[:, elimination.kept] = elimination.coefficients()
+    notices = _lost_columns(equations, elimination) if fit_intercept else ()
+    if alpha:  # a penalty this slight settles a dependence less exactly than the shortest slopes do, and agrees with them
+        centred, equations = equations.centred(unknowns), Equations(moments, 0, fit_intercept)
+        unknowns, elimination = centred[:, equations.unknowns], Elimination(equations.gram, equations.floor)
+    kept, dropped = elimination.kept, elimination.dropped
+    if len(dropped) and len(kept) > fit_intercept:
         dependence = elimination.dependence()
-        unknowns[:, elimination.dropped] = free = _shortest(equations, elimination, dependence)[:, elimination.dropped]
-        basic = basic - free @ dependence
-    unknowns[:, elimination.kept] = basic
-    notices = _lost_columns(equations) if fit_intercept else ()
-    return equations.centred(unknowns), len(elimination.kept) - fit_intercept, notices
+        basic = unknowns[:, kept] + unknowns[:, dropped] @ dependence
+        unknowns[:, dropped] = _shortest(equations, elimination, dependence, basic)[:, dropped]
+        unknowns[:, kept] = basic - unknowns[:, dropped] @ dependence
+    return equations.centred(unknowns), len(kept) - fit_intercept, notices
 
 
-def _shortest(equations: Equations, elimination: Elimination, dependence: Wide) -> Wide:
+def _shortest(equations: Equations, elimination: Elimination, dependence: Wide, basic: Wide) -> Wide:
     """Return the unknowns at the optimum whose slopes are shortest in the user's units.
 
-    Every optimum has kept + dependence.T @ dropped = basic. Those conditions are rewritten on the user's slopes, and
+    Every optimum has kept + dropped @ dependence = basic. Those conditions are rewritten on the user's slopes, and
     reduced, since columns in very different units make them nearly parallel there.
     """
     units, kept = Units(equations.moments), elimination.kept
@@ -68,7 +73,7 @@ def _shortest(equations: Equations, elimination: Elimination, dependence: Wide) 
     conditions = Wide.zeros(size, len(kept))
     conditions[place[kept], np.arange(len(kept))] = 1
     conditions[place[elimination.dropped]] = dependence
-    values = elimination.coefficients() + conditions[:1] * units.y_shift[:, None]
+    values = basic + conditions[:1] * units.y_shift[:, None]
 
     exponents = units.term_exponents[1:] - (units.term_exponents[1:].max() + units.term_exponents[1:].min()) // 2
     free_intercept = int(len(place) == size)  # then the first condition only sets the intercept
@@ -91,12 +96,12 @@ def _with_room_for(alpha: float, moments: Moments) -> Moments:
     return moved(moments, basis._replace(exponent=exponent))
 
 
-def _lost_columns(equations: Equations) -> tuple[str, ...]:
-    moments, gram = equations.moments, equations.gram.high
-    columns = slice(1, 1 + moments.terms.variables)
+def _lost_columns(equations: Equations, elimination: Elimination) -> tuple[str, ...]:
+    moments, gram = equations.moments, equations.moments.sums.high
+    columns = elimination.dropped[elimination.dropped <= moments.terms.variables]
     squares = gram.diagonal()[columns]
     variation = squares - gram[0, columns] ** 2 / gram[0, 0]
-    lost = np.flatnonzero((variation > 1e-12 * squares) & (variation <= equations.floor[columns]))
+    lost = columns[(variation > 1e-12 * squares) & (variation <= equations.floor[columns])] - 1
     return tuple(
         f"X {name_column(moments.feature_names, column)} varies no more than its dtype rounds, so it was treated as "
         "constant. If the variation is real, subtract an offset from the column before it is stored."

@@ -15,8 +15,10 @@ from fastgd._solvers.problem import Geometry, Problem, Solution
 from fastgd._sources.basis import Basis, exponent_of
 from fastgd._sources.precision import AMPLIFICATION, Products, first_pass, refine
 from fastgd._sources.rows import Rows, no_weight
+from fastgd._sources.table import Array
 
 UNIT_RATIO = 1e9  # of the largest column's spread to the smallest's; beyond it, the products lose the small ones
+ROW_RATIO = 30  # of the longest row to the shortest; beyond it, float64's rounding of the one swamps the other
 
 
 class _Flipped(Rows):
@@ -24,8 +26,8 @@ class _Flipped(Rows):
 
     __slots__ = ("upright",)
 
-    def __init__(self, rows: Rows) -> None:
-        super().__init__(rows.X.transposed(), None, None, rows.n_jobs)
+    def __init__(self, rows: Rows, chosen: Array | None) -> None:
+        super().__init__(rows.X.transposed(chosen), None, None, rows.n_jobs)
         self.upright = rows
 
     def require_finite(self) -> None:
@@ -41,23 +43,27 @@ def solve_dual(rows: Rows, problem: Problem, *, may_decline: bool) -> Solution |
         rows.require_finite()
     if not weights.any():
         raise no_weight()
-    alphas = np.broadcast_to(problem.alpha, rows.n_targets)
+    weighed = np.flatnonzero(weights)
+    if len(weighed) < rows.n_rows:
+        rows.require_finite()  # the rows of weight 0 are not read again
+    flipped = _Flipped(rows, weighed if len(weighed) < rows.n_rows else None)
+    y, weights, alphas = y[weighed], weights[weighed], np.broadcast_to(problem.alpha, rows.n_targets)
     origin = int(np.argmax(weights)) if problem.fit_intercept else None
-    flipped = _Flipped(rows)
     products = _row_products(flipped, origin, alphas.max() / weights.max())
     basis, exponent = products.basis, int(products.basis.exponent[0])
 
-    used = np.flatnonzero((weights > 0) & (np.arange(rows.n_rows) != origin))
+    used = np.flatnonzero(np.arange(len(y)) != origin)
     inner = Wide(products.sums[1 + used].take(1 + used, axis=1))
     targets = (Wide(y[used]) - (0 if origin is None else y[origin])).T
     row_squares = inner.high.diagonal()
     if origin is not None:
-        row_squares = row_squares + np.sum(np.ldexp(rows.X.dense(slice(origin, origin + 1)), -exponent) ** 2)
+        origin_row = rows.X.dense(slice(weighed[origin], weighed[origin] + 1))
+        row_squares = row_squares + np.sum(np.ldexp(origin_row, -exponent) ** 2)
     noise = kernel.WIDE_NOISE * inner.high.diagonal()
     floor = noise + (4 * rows.X.eps.max()) ** 2 * row_squares
     errors = _Errors(weights[used], None if origin is None else weights[origin])
 
-    combination, rank, needs_wide = Wide.zeros(rows.n_targets, rows.n_rows), None, False
+    combination, rank, needs_wide = Wide.zeros(rows.n_targets, len(y)), None, _is_uneven(products)
     for alpha in np.unique(alphas):
         chosen = np.flatnonzero(alphas == alpha)
         gram = bordered(inner, targets[chosen])
@@ -75,7 +81,7 @@ def solve_dual(rows: Rows, problem: Problem, *, may_decline: bool) -> Solution |
     theta = np.zeros((rows.n_targets, 1 + rows.X.n_columns))
     theta[:, 1:] = np.ldexp(_combine(flipped, combination, basis, needs_wide), -exponent)
     if problem.fit_intercept:
-        theta[:, 0] = -np.average(rows.residuals(theta), axis=0, weights=weights)
+        theta[:, 0] = -np.average(rows.residuals(theta)[weighed], axis=0, weights=weights)
     geometry = Geometry(Wide(products.sums[1:, 1:]), exponent, weights)
     return Solution(theta, "dual", None if alphas.any() else rank, geometry=geometry)
 
@@ -108,7 +114,12 @@ def _row_products(flipped: _Flipped, origin: int | None, penalty: float) -> Prod
         products = first_pass(flipped, basis)
         if 1e-100 < products.sums.diagonal().real[1:].max() < 1e100:
             break
-    return refine(flipped, products)
+    return Products(*flipped.exact_products(basis), basis) if _is_uneven(products) else refine(flipped, products)
+
+
+def _is_uneven(products: Products) -> bool:
+    squares = products.sums.diagonal().real[1:]
+    return bool(squares.max() > ROW_RATIO**2 * squares.min(where=squares > 0, initial=np.inf))
 
 
 def _solve_singular(gram: Wide, floor: Floats, errors: _Errors) -> tuple[Wide, int]:

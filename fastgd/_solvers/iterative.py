@@ -17,7 +17,7 @@ TOLERATED_RATIO, TOLERATED_WHEN_WIDE = 2.0**6, 2.0**16
 
 def solve_iteratively(rows: Rows, problem: Problem, max_iter: int | None) -> Solution:
     p, extent = rows.X.n_columns, rows.extent()
-    coordinates = scaled_coordinates(extent, p, "std", problem.fit_intercept)
+    coordinates = scaled_coordinates(extent, p, "std", problem)
     std = coordinates.spread
     ranges = np.maximum(extent.range, 0 if problem.fit_intercept else abs(extent.mean))[:p]
     usual = np.median(ranges[ranges > 0]) if ranges.any() else 1.0

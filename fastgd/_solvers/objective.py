@@ -36,7 +36,7 @@ class Coordinates:
         exponent = exponent_of(self.spread)
         shift = np.concatenate([self.centre, np.zeros(targets)])
         basis = Basis(shift, np.concatenate([exponent, [self.y_exponent] * targets], dtype=np.intc), weight_exponent)
-        return basis, np.concatenate([[1], np.ldexp(1 / self.spread, exponent)])[self.first :]
+        return basis, np.concatenate([[1], 1 / np.ldexp(self.spread, -exponent)])[self.first :]
 
     def penalties(self, problem: Problem, targets: int, weight: float) -> Floats:
         """Return what each squared coordinate adds to J."""
@@ -62,8 +62,7 @@ class OnMoments:
     def __init__(self, moments: Moments, problem: Problem, coordinates: Coordinates) -> None:
         self.coordinates, targets = coordinates, moments.n_targets
         basis, self._factors = coordinates.basis(targets, moments.basis.weight_exponent)
-        with np.errstate(all="ignore"):
-            sums = moved(moments, basis).sums
+        sums = moved(moments, basis).sums
         self._sums, self._weight = sums[coordinates.first :, coordinates.first :].copy(), sums.high[0, 0]
         self._penalties = coordinates.penalties(problem, targets, np.ldexp(self._weight, 2 * basis.weight_exponent))
         self._mixture = Wide.beside(Wide.zeros(targets, len(self._factors)), -Wide.identity(targets))
@@ -125,13 +124,18 @@ def extent_of(moments: Moments, ranges: Floats | None) -> Extent:
     )
 
 
-def scaled_coordinates(extent: Extent, slopes: int, scaling: str | None, fit_intercept: bool) -> Coordinates:
-    """Return the coordinates of a feature scaling. Without an intercept, the columns cannot be centred."""
+def scaled_coordinates(extent: Extent, slopes: int, scaling: str | None, problem: Problem) -> Coordinates:
+    """Return the coordinates of a feature scaling. Without an intercept, the columns cannot be centred.
+
+    A penalty curves J as more spread would, so it counts as spread.
+    """
+    fit_intercept = problem.fit_intercept
     if scaling is None:
         return Coordinates(np.zeros(slopes), np.ones(slopes), 0, fit_intercept)
     mean, std = extent.mean[:slopes], extent.std[:slopes]
     size = std if fit_intercept else np.hypot(mean, std)
     spread = size if scaling == "std" else extent.range[:slopes]
+    spread = np.hypot(spread, np.sqrt(np.max(problem.alpha) / extent.weight))
     spread = np.where(spread > 0, spread, np.where(mean != 0, abs(mean), 1))
     return Coordinates(mean * fit_intercept, spread, y_exponent(extent, slopes), fit_intercept)
 

@@ -92,7 +92,8 @@ class Walk:
         memory = min(self.point.shape[1], self.steps_left, CONJUGATE_MEMORY // self.point.size)
         steps = conjugate_steps(self.objective, self.point, self.slope, FLAT, memory=memory)
         measured = self.J
-        for self.point, change, done in itertools.islice(steps, self.steps_left):
+        enough = 2 * self.point.shape[1]  # exact arithmetic would need half as many; any more are going nowhere
+        for self.point, change, done in itertools.islice(steps, min(self.steps_left, enough)):
             self.J += change
             if done or 1e-6 * measured > self.J:  # the sum of the changes has cancelled
                 measured = self.J = self.objective.measure(self.point)[0]

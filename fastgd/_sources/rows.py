@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Self
 
 import numpy as np
@@ -19,6 +19,8 @@ BLOCK_VALUES = 2**18  # read in one call: bounds a converted block, and the wait
 SAMPLE_ROWS = 32  # from which the basis is guessed; a poor guess costs a second pass
 BAND = 528  # rows of the products that one task sums; each band reads X again, but bounds a thread's memory
 SMALL_PANEL = 2560  # values, so that the panel stays in the first cache
+LARGE_PANEL = 2**15  # values, for the second cache
+LONG_ROW = 8  # values; shorter rows fill vectors better as columns
 TALL_PANEL = 256  # rows, over which the cost of adding up a tile's lanes is spread
 
 
@@ -45,9 +47,15 @@ class Rows:
         return self.X.take(rows), [] if y is None else y.take(rows), None if weights is None else weights[rows]
 
     def steps(self, task: slice) -> Iterator[slice]:
-        height = max(BLOCK_VALUES // self.width(None) // 256, 1) * 256
+        """Cut a task into blocks that are small enough to convert."""
+        height = max(BLOCK_VALUES // self.width(None) // TALL_PANEL, 1) * TALL_PANEL
         for start in range(task.start, task.stop, height):
             yield slice(start, min(start + height, task.stop))
+
+    def _reads(self, task: slice) -> Iterable[slice]:
+        """Cut a task into the blocks that go to the kernel: one, if nothing is converted."""
+        in_place = self.X.in_place and (self.y is None or self.y.in_place)
+        return (task,) if in_place else self.steps(task)
 
     def width(self, basis: Basis | None) -> int:
         """Return the number of columns in [1, terms, y]."""
@@ -93,14 +101,14 @@ class Rows:
     def products(self, basis: Basis) -> tuple[Pairs, int]:
         """Return the weighted products of [1, terms, y], summed in float64, and the number of rows that have weight."""
         width = self.width(basis)
-        height = max(128, SMALL_PANEL // width) if width < 48 else TALL_PANEL
+        height = TALL_PANEL // 2 if SMALL_PANEL // TALL_PANEL < width < 48 else TALL_PANEL
 
         def work(first: int, last: int, rows: slice) -> tuple[Array, int]:
             panel = kernel.Panel(self.X.n_columns, self.n_targets, min(height, self.n_rows), basis)
-            band = np.zeros((last - first, -(-last // 4) * 4))
-            for step in self.steps(rows):
+            band = np.zeros((2, last - first, -(-last // 4) * 4))
+            for step in self._reads(rows):
                 kernel.add_products(panel, self.block(step), first, band)
-            return band[:, :last], panel.counted
+            return (band.sum(axis=0) if panel.carried else band[0])[:, :last], panel.counted
 
         return self._sum_bands(work, 0, width, 1)
 
@@ -112,7 +120,7 @@ class Rows:
         def work(first: int, last: int, rows: slice) -> tuple[Array, int]:
             panel = kernel.Panel(self.X.n_columns, self.n_targets, height, basis, True, spare)
             band = np.zeros((last - first, last), np.complex128)
-            for step in self.steps(rows):
+            for step in self._reads(rows):
                 kernel.add_exact_products(panel, self.block(step), first, band, mixtures)
             return band, panel.counted
 
@@ -144,8 +152,19 @@ class Rows:
         return sums, counted
 
     def _panel(self, basis: Basis | None) -> Any:
-        height = min(SMALL_PANEL // self.width(basis), self.n_rows)
+        width = self.width(basis)
+        height = max(SMALL_PANEL // width, min(TALL_PANEL, LARGE_PANEL // width) if self.X.by_columns else 32)
+        height = min(height, self.n_rows)
         return kernel.Panel(self.X.n_columns, self.n_targets, height, basis)
+
+    def _line_panel(self, basis: Basis | None) -> Any:
+        """Return a panel for the residual and gradient loops, which read float64 where it lies if they can."""
+        X, contiguous = self.X, None if basis else self.X.contiguous
+        if contiguous == "rows" and X.n_columns >= LONG_ROW:
+            return kernel.Panel(0, self.n_targets, min(SMALL_PANEL // X.n_columns, self.n_rows))
+        if contiguous == "columns":
+            return kernel.Panel(0, self.n_targets, min(max(SMALL_PANEL // X.n_columns, TALL_PANEL), self.n_rows))
+        return self._panel(basis)
 
     def _tasks(self, basis: Basis | None, repeats: int = 1) -> list[slice]:
         width = self.width(basis)
@@ -156,8 +175,8 @@ class Rows:
         out = np.empty((self.n_rows, len(theta)), dtype)
 
         def work(task: slice) -> bool:
-            panel, finite = self._panel(basis), True
-            for step in self.steps(task):
+            panel, finite = self._line_panel(basis), True
+            for step in self._reads(task):
                 finite &= kernel.write_residuals(panel, self.block(step), theta, out[step])
             return finite
 
@@ -170,18 +189,18 @@ class Rows:
     def gradient(self, theta: Floats, basis: Basis | None = None, *, loss_only: bool = False) -> tuple[Floats, Floats]:
         """Return sum(w * r ** 2) and X_b.T @ (w * r) for each target, where r is the residual."""
         targets, size = theta.shape
-        padded = 0 if loss_only else -(-size // 4) * 4
+        slopes = self.width(basis) - 1 - self.n_targets
 
         def work(task: slice) -> Floats:
-            panel, sums = self._panel(basis), np.zeros((targets, 1 + padded))
-            for step in self.steps(task):
+            panel, sums = self._line_panel(basis), np.zeros((targets, 1 if loss_only else slopes + 10))
+            for step in self._reads(task):
                 kernel.add_gradient(panel, self.block(step), theta, sums)
             return sums
 
         total = self.add_up(work, self._tasks(basis, targets))
         if not math.isfinite(total[0, 0]) or (targets > 1 and not np.isfinite(total[:, 0]).all()):
             self.require_finite()
-        return total[:, 0], total[:, 1 : 1 + size]
+        return total[:, 0], total[:, 2 + slopes - size : 2 + slopes]
 
     def add_up(
         self, work: Callable[[slice], Floats], tasks: list[slice], combine: Callable[..., Any] = np.add
@@ -202,7 +221,7 @@ class Rows:
 
         def work(task: slice) -> Floats:
             panel, sums = self._panel(basis), no_column_sums(self.width(basis))
-            for step in self.steps(task):
+            for step in self._reads(task):
                 kernel.add_extent(panel, self.block(step), sums)
             return sums
 
@@ -222,7 +241,7 @@ class Rows:
                     break
         std = np.sqrt(np.maximum(variance, 0)) * (most > least)
         offset, std, span = np.ldexp([mean, std, most - least], basis.exponent)
-        return Extent(math.ldexp(weight, 2 * basis.weight_exponent), basis.shift, offset, std, span)
+        return Extent(np.ldexp(weight, 2 * basis.weight_exponent), basis.shift, offset, std, span)
 
 
 def no_column_sums(width: int) -> Floats:

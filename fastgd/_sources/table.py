@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fastgd._native import kernel
 from fastgd._native.wide import Floats
 
 Array = NDArray[Any]
@@ -51,15 +52,34 @@ class Table:
         if len(self.parts) > 1:
             return Table(self.parts[columns], self.n_rows, count, self.dtypes[columns])
         part = self.parts[0]
-        return Table([Lazy(lambda rows: part[rows][:, columns])], self.n_rows, count, self.dtypes)
+        narrowed = part[:, columns] if isinstance(part, np.ndarray) else Lazy(lambda rows: part[rows][:, columns])
+        return Table([narrowed], self.n_rows, count, self.dtypes)
 
-    def transposed(self) -> "Table":
+    def transposed(self, rows: Array | None) -> "Table":
+        """Return the chosen rows, or all, as columns."""
+
         def stack(columns: slice) -> Array:
-            return self.select(columns).dense(slice(None)).T
+            return self.select(columns).dense(slice(None))[slice(None) if rows is None else rows].T
 
         part = self.parts[0]
-        flipped = part.T if isinstance(part, np.ndarray) and part.ndim == 2 else Lazy(stack)
-        return Table([flipped], self.n_columns, self.n_rows, [self.dtype])
+        flipped = part.T if isinstance(part, np.ndarray) and part.ndim == 2 and rows is None else Lazy(stack)
+        return Table([flipped], self.n_columns, self.n_rows if rows is None else len(rows), [self.dtype])
+
+    @property
+    def in_place(self) -> bool:
+        """Whether the kernel reads every part where it lies."""
+        return kernel.reads_in_place(self.parts)
+
+    @property
+    def contiguous(self) -> str | None:
+        """ "rows" or "columns" if all values are float64, and those lie contiguous in memory."""
+        return kernel.contiguous_lines(self.parts)
+
+    @property
+    def by_columns(self) -> bool:
+        """Whether each column lies by itself in memory."""
+        part = self.parts[0]
+        return len(self.parts) > 1 or (isinstance(part, np.ndarray) and part.strides[0] == part.itemsize)
 
     @property
     def dtype(self) -> np.dtype:

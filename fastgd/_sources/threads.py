@@ -36,7 +36,7 @@ def split(n_rows: int, row_cost: float, task_cost: float, most_rows: int = MOST_
     `task_cost` is what each task costs beyond its rows.
     """
     cost = n_rows * row_cost
-    affordable = cost / (SHORTEST_TASK + 10 * task_cost)
+    affordable = cost / (SHORTEST_TASK + 100 * task_cost)
     if affordable < 2 and cost < LONGEST_TASK and n_rows <= most_rows:
         return [slice(0, n_rows)]
     count = max(min(affordable // 2 * 2, USUAL_TASKS), cost / LONGEST_TASK, n_rows / most_rows)
