@@ -1,31 +1,26 @@
 """Dask arrays and frames. Each partition is summed where it lies, and only the sums travel."""
 
+import contextlib
 import functools
-import operator
-import sys
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastgd._native.wide import Floats
+from fastgd._sources.alignment import Graph, is_lazy, is_lazy_array, known_lengths
 from fastgd._sources.basis import Basis
 from fastgd._sources.moments import Moments, summarise
-from fastgd._sources.reading import UnequalLengthsError, read_rows, read_table
-from fastgd._sources.rows import Rows, join_column_sums, no_column_sums
+from fastgd._sources.reading import UnequalLengthsError, read_rows
+from fastgd._sources.rows import Rows, join_column_sums
 from fastgd._sources.terms import Terms, terms_of
 
 FAN_IN = 8  # results that one task merges: more makes fewer tasks, but holds more at once
 
 
-def is_lazy(data: Any) -> bool:
-    dask = sys.modules.get("dask")  # no collection exists before Dask is imported
-    return dask is not None and dask.is_dask_collection(data)
-
-
 def open_source(X: Any, y: Any, weights: Any, n_jobs: int | None) -> "Rows | Partitions":
     if type(X) is not np.ndarray and is_lazy(X):
-        return Partitions(X, y, weights, n_jobs)
+        return Partitions(X, y, weights)
     if type(y) is not np.ndarray or weights is not None:
         y, weights = (data.compute() if is_lazy(data) else data for data in (y, weights))
     return read_rows(X, y, weights, n_jobs)
@@ -34,10 +29,14 @@ def open_source(X: Any, y: Any, weights: Any, n_jobs: int | None) -> "Rows | Par
 class Partitions:
     """A Dask X, with a y and weights that may be chunked in any way, or not be lazy at all."""
 
-    def __init__(self, X: Any, y: Any, weights: Any, n_jobs: int | None) -> None:
-        self.data = [_whole_rows(data) for data in (X, y, weights)]
-        self.n_jobs = n_jobs or 1  # the scheduler already has a task on each core
-        self.X = read_rows(_empty_like(self.data[0]), may_be_empty=True).X
+    def __init__(self, X: Any, y: Any, weights: Any) -> None:
+        self.data = X, y, weights
+        self.X = read_rows(_without_rows(X, "X"), may_be_empty=True).X
+        self.columns = _Columns(self.X.n_columns, self.X.names)
+        if is_lazy(y):
+            read_rows(_without_rows(X, "X"), _without_rows(y, "y"), may_be_empty=True)
+        if is_lazy(weights):
+            read_rows(_without_rows(X, "X"), None, _without_rows(weights, "sample_weight"), may_be_empty=True)
 
     def moments(self, terms: Terms, *, with_range: bool = False) -> tuple[Moments, Floats | None]:
         """Return the moments and, if asked, the range of each raw term, from one computation of each partition."""
@@ -46,61 +45,34 @@ class Partitions:
         return moments, None if sums is None else term_range(sums, terms)
 
     def reduce(self, measure: Callable[[Rows], Any], merge: Callable[[Any, Any], Any]) -> Any:
-        """Measure each partition's rows, and merge the results as a tree."""
-        import dask
+        """Measure each partition that has rows, and merge the results as a tree."""
 
-        def compute(by_position: bool) -> Any:
-            measure_one = dask.delayed(functools.partial(_measure, measure, self.n_jobs), name="fastgd-measure")
-            level = [measure_one(k, *parts) for k, parts in enumerate(zip(*self._aligned(by_position), strict=True))]
-            merge_all = dask.delayed(functools.partial(functools.reduce, merge), name="fastgd-merge")
+        def compute(trust_partitions: bool) -> Any:
+            graph = Graph("sums")
+            measure_one = functools.partial(_measure, measure, self.columns)
+            aligned = graph.align(*self.data, trust_partitions=trust_partitions)
+            level = [graph.add(measure_one, index, *parts) for index, parts in enumerate(aligned)]
+            merge_all = functools.partial(_merge_all, merge)
             while len(level) > 1:
-                level = [merge_all(level[k : k + FAN_IN]) for k in range(0, len(level), FAN_IN)]
-            return level[0].compute()
+                level = [graph.add(merge_all, level[k : k + FAN_IN]) for k in range(0, len(level), FAN_IN)]
+            if (total := graph.compute(level[0])) is None:
+                read_rows(_without_rows(self.data[0], "X"))  # raises, in the words used for rows in memory
+            return total
 
-        try:
-            return compute(by_position=False)
-        except UnequalLengthsError:
-            return compute(by_position=True)  # the partitions were as many, but did not hold the same rows
+        with contextlib.suppress(UnequalLengthsError):
+            return compute(trust_partitions=True)
+        return compute(trust_partitions=False)  # the partitions were as many, but did not hold the same rows
 
     def map_rows(self, function: Callable[[Any], Any], trailing: tuple[int, ...], dtype: np.dtype) -> Any:
         """Return a lazy array of function(partition), which has the given shape after its first axis."""
         import dask.array as da
 
-        X = self.data[0]
-        lengths = _lengths(X) or [np.nan] * X.npartitions
-        apply = sys.modules["dask"].delayed(function)
-        shapes = [(length, *trailing) for length in lengths]
-        meta = np.empty((0, *trailing), dtype)
-        parts = [da.from_delayed(apply(part), shape, meta=meta) for part, shape in zip(_parts(X), shapes, strict=True)]
-        return da.concatenate(parts)
-
-    def _aligned(self, by_position: bool) -> list[list[Any]]:
-        X = _parts(self.data[0])
-        return [X, *(self._align(data, X, by_position) for data in self.data[1:])]
-
-    def _align(self, data: Any, X_parts: list[Any], by_position: bool) -> list[Any]:
-        """Cut y or the weights into the same rows as X."""
-        import dask
-        import dask.array as da
-
-        if data is None or np.isscalar(data):
-            return [data] * len(X_parts)
-        if not is_lazy(data):
-            data = da.from_array(_as_array(data), chunks=-1, name=False)
-        wanted, found = _lengths(self.data[0]), _lengths(data)
-        if wanted and found:
-            _require_equal(sum(wanted), sum(found))
-            return _parts(data.rechunk({0: tuple(wanted)}))
-        if data.npartitions == len(X_parts) and not by_position:
-            return _parts(data)
-        # Lengths are known only once the partitions exist, so the cuts are made in the same graph.
-        whole = dask.delayed(_concatenate)(_parts(data))
-        lengths = [dask.delayed(_length)(part) for part in X_parts]
-        starts = [0]
-        for length in lengths[:-1]:
-            starts.append(dask.delayed(operator.add)(starts[-1], length))
-        last = len(lengths) - 1
-        return [dask.delayed(_cut)(whole, *cut, k == last) for k, cut in enumerate(zip(starts, lengths, strict=True))]
+        X, graph = self.data[0], Graph("predict")
+        apply = functools.partial(_apply, function, self.columns)
+        parts = graph.partitions(X)
+        graph.tasks = {(graph.name, k, *[0] * len(trailing)): (apply, k, part) for k, part in enumerate(parts)}
+        chunks = known_lengths(X) or (np.nan,) * len(parts), *((size,) for size in trailing)
+        return da.Array(graph.layers(), graph.name, chunks, meta=np.empty((0, *trailing), dtype))
 
 
 def term_range(column_sums: Floats, terms: Terms) -> Floats:
@@ -109,14 +81,51 @@ def term_range(column_sums: Floats, terms: Terms) -> Floats:
 
 def raw_column_sums(rows: Rows, terms: Terms) -> Floats:
     basis = Basis.plain(terms.variables + rows.n_targets, terms.recipes)
-    return rows.column_sums(basis) if rows.n_rows else no_column_sums(rows.width(basis))
+    return rows.column_sums(basis)
 
 
-def _measure(measure: Callable[[Rows], Any], n_jobs: int, index: int, X: Any, y: Any, weights: Any) -> Any:
+class _Columns(NamedTuple):
+    """What Dask says of X's columns. It does not hold the partitions to that."""
+
+    n_columns: int
+    names: Sequence[Any] | None
+
+    def __str__(self) -> str:
+        return f"{self.n_columns} columns" if self.names is None else f"the columns {self.names}"
+
+
+def _without_rows(data: Any, label: str) -> Any:
+    if not is_lazy_array(data):
+        return data._meta
+    if np.isnan(data.shape[1:]).any():
+        raise ValueError(f"The number of columns of {label} is unknown. Call {label}.compute_chunk_sizes() first.")
+    return np.empty((0, *data.shape[1:]) if data.ndim else (), data.dtype)
+
+
+def _measure(measure: Callable[[Rows], Any], columns: _Columns, index: int, X: Any, y: Any, weights: Any) -> Any:
+    return _in_partition(lambda rows: measure(rows) if rows.n_rows else None, columns, index, X, y, weights)
+
+
+def _apply(function: Callable[[Any], Any], columns: _Columns, index: int, X: Any) -> Any:
+    return _in_partition(lambda _: function(X), columns, index, X, None, None)
+
+
+def _in_partition(work: Callable[[Rows], Any], columns: _Columns, index: int, X: Any, y: Any, weights: Any) -> Any:
     try:
-        return measure(read_rows(X, y, weights, n_jobs, may_be_empty=True))
+        rows = read_rows(X, y, weights, 1, may_be_empty=True)  # one thread: the scheduler has a task on each core
+        if rows.n_rows and (found := _Columns(rows.X.n_columns, rows.X.names)) != columns:
+            raise ValueError(
+                f"X has {found}, where Dask declares {columns}. Give all partitions those, in the same order."
+            )
+        return work(rows)
     except ValueError as error:
-        raise type(error)(f"In partition {index}: {error}") from None
+        error.args = (f"In partition {index}: {error}",)
+        raise
+
+
+def _merge_all(merge: Callable[[Any, Any], Any], results: list[Any]) -> Any:
+    present = [result for result in results if result is not None]
+    return functools.reduce(merge, present) if present else None
 
 
 def _summarise(layout: tuple[int, int, bool], with_range: bool, rows: Rows) -> tuple[Moments, Floats | None]:
@@ -126,51 +135,3 @@ def _summarise(layout: tuple[int, int, bool], with_range: bool, rows: Rows) -> t
 
 def _merge(a: tuple[Moments, Any], b: tuple[Moments, Any]) -> tuple[Moments, Any]:
     return a[0] + b[0], None if a[1] is None else join_column_sums(a[1], b[1])
-
-
-def _is_array(data: Any) -> bool:
-    return hasattr(data, "chunks") and hasattr(data, "rechunk")
-
-
-def _whole_rows(data: Any) -> Any:
-    return data.rechunk({1: -1}) if is_lazy(data) and _is_array(data) and data.ndim == 2 else data
-
-
-def _empty_like(X: Any) -> Any:
-    return np.empty((0, *X.shape[1:]), X.dtype) if _is_array(X) else X._meta
-
-
-def _parts(data: Any) -> list[Any]:
-    # Unoptimised, so that X and y keep the tasks they share, and those run once.
-    return list(np.ravel(parts) if isinstance(parts := data.to_delayed(optimize_graph=False), np.ndarray) else parts)
-
-
-def _lengths(data: Any) -> Sequence[int] | None:
-    return data.chunks[0] if _is_array(data) and not np.isnan(data.shape[0]) else None
-
-
-def _length(part: Any) -> int:
-    return part.shape[0]
-
-
-def _as_array(data: Any) -> Any:
-    table = read_table(data, "y")
-    return table.parts[0][:] if len(table.parts) == 1 and table.is_vector else table.dense(slice(None))
-
-
-def _concatenate(parts: list[Any]) -> Any:
-    return np.concatenate([_as_array(part) for part in parts])
-
-
-def _cut(whole: Any, start: int, length: int, is_last: bool) -> Any:
-    if is_last or start + length > len(whole):
-        _require_equal(start + length, len(whole))
-    return whole[start : start + length]
-
-
-def _require_equal(rows: int, values: int) -> None:
-    if rows != values:
-        raise ValueError(
-            f"Found input variables with inconsistent numbers of samples: [{rows}, {values}]. "
-            "Give one target and one weight for each row of X."
-        )
