@@ -6,6 +6,8 @@ import numpy as np
 
 from fastgd._sources.table import FLOAT64, Array, Lazy, NotNumericError, Table
 
+CAST_WITH_LOSS = (np.complexfloating, np.datetime64, np.timedelta64)  # among objects, NumPy would make floats of these
+
 
 def read_array(data: Any, label: str) -> Table:
     """Return a table of one or two dimensions, without a copy if `data` is an array already."""
@@ -24,8 +26,9 @@ def read_array(data: Any, label: str) -> Table:
         part, dtype = Lazy(lambda rows: _objects_as_floats(array, rows, label)), FLOAT64
     elif dtype.kind not in "fiub":
         raise _wrong_kind(array, label)
-    elif type(data) is not np.ndarray and np.ma.is_masked(data):
-        part = Lazy(lambda rows: np.asarray(data[rows].astype(np.float64).filled(np.nan)))
+    if type(data) is not np.ndarray and isinstance(data, np.ma.MaskedArray) and np.ma.is_masked(data):
+        values, mask = part, np.asarray(data.mask)
+        part = Lazy(lambda rows: np.where(mask[rows], np.nan, values[rows]))
     return Table([part], len(array), array.shape[1] if array.ndim == 2 else 1, [dtype], None, array.ndim == 1)
 
 
@@ -41,17 +44,24 @@ def _wrong_kind(array: Array, label: str) -> ValueError:
 
 
 def _objects_as_floats(array: Array, rows: slice, label: str) -> Array:
+    block, chosen = array[rows], range(len(array))[rows]
+    suspect = any(issubclass(kind, CAST_WITH_LOSS) for kind in set(map(type, block.flat)))
+    if suspect and (fault := _first_non_number(array, chosen, label)):
+        raise fault
     try:
-        return array[rows].astype(np.float64)
+        return block.astype(np.float64)
     except (TypeError, ValueError, OverflowError) as error:
-        raise _first_non_number(array, range(len(array))[rows], label) or error from None
+        raise _first_non_number(array, chosen, label) or error from None
 
 
 def _first_non_number(array: Array, rows: range, label: str) -> ValueError | None:
     for row in rows:
         for column, value in enumerate(array[row : row + 1].ravel().tolist()):
             try:
-                float(value)
+                if isinstance(value, CAST_WITH_LOSS):
+                    raise TypeError(f"{value!r} is not a real number")
+                if value is not None:  # read as NaN, which the passes report
+                    float(value)
             except (TypeError, ValueError, OverflowError) as error:
                 what = "text" if isinstance(value, str | bytes) else "a missing or non-numeric value"
                 return NotNumericError(
