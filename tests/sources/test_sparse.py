@@ -1,0 +1,244 @@
+"""Sparse matrices on their three routes: dense blocks, exact sums of the stored entries, and iteration."""
+
+import functools
+import tracemalloc
+
+import numpy as np
+import pytest
+from exact import exact_theta, polynomial_terms, theta_error
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn.exceptions import ConvergenceWarning
+
+from fastgd import LinearRegression, PolynomialRegression, Ridge
+
+SHAPES = {"dense blocks": (200, 8, 0.4), "exact sums": (400, 12, 0.06), "iterative": (40, 1100, 0.05)}
+BOUND = {"dense blocks": 1e-12, "exact sums": 1e-12, "iterative": 1e-8}
+every_route = pytest.mark.parametrize("route", SHAPES)
+
+
+@functools.cache
+def problem(route):
+    n, p, density = SHAPES[route]
+    rng = np.random.default_rng(0)
+    X = rng.integers(1, 50, (n, p)) * 2.0 * (rng.random((n, p)) < density)
+    return X, X @ rng.normal(size=p) + rng.normal(30, 20, n), rng.integers(0, 4, n) / 2
+
+
+@functools.cache
+def answer(route, alpha=0, fit_intercept=True):
+    X, y, weights = problem(route)
+    if route != "iterative":
+        return exact_theta(X, y, weights, alpha, fit_intercept)
+    return shortest(X, y, weights, alpha, fit_intercept)
+
+
+def shortest(X, y, weights, alpha=0, fit_intercept=True):
+    """Return the minimum-norm answer by the SVD, for well-conditioned problems too large for fractions."""
+    x_mean, y_mean = (fit_intercept * np.average(values, axis=0, weights=weights) for values in (X, y))
+    left, values, right = np.linalg.svd((X - x_mean) * np.sqrt(weights)[:, None], full_matrices=False)
+    gains = np.divide(values, values**2 + alpha, out=np.zeros_like(values), where=values > 1e-10 * values[0])
+    slopes = (gains * (((y - y_mean) * np.sqrt(weights)) @ left)) @ right
+    return np.append(y_mean - x_mean @ slopes, slopes)
+
+
+def long_indices(matrix):
+    if matrix.format == "coo":
+        matrix.coords = tuple(index.astype(np.int64) for index in matrix.coords)
+    else:
+        matrix.indices, matrix.indptr = matrix.indices.astype(np.int64), matrix.indptr.astype(np.int64)
+    return matrix
+
+
+def unsorted(matrix):
+    lines = np.repeat(np.arange(len(matrix.indptr) - 1), np.diff(matrix.indptr))
+    order = np.lexsort((-matrix.indices, lines))
+    return type(matrix)((matrix.data[order], matrix.indices[order], matrix.indptr), matrix.shape)
+
+
+def duplicated(matrix):
+    """Store each value as two unequal entries."""
+    parts = np.column_stack([matrix.data + 3, np.full(matrix.nnz, -3)]).ravel()
+    if matrix.format == "coo":
+        return type(matrix)((parts, (matrix.row.repeat(2), matrix.col.repeat(2))), matrix.shape)
+    return type(matrix)((parts, matrix.indices.repeat(2), 2 * matrix.indptr), matrix.shape)
+
+
+def stored_zeros(X):
+    matrix = sparse.csr_array(np.where(np.eye(*X.shape), 1, X))
+    matrix.setdiag(X.diagonal())
+    return matrix
+
+
+def read_only(matrix):
+    for values in (matrix.data, matrix.indices, matrix.indptr):
+        values.flags.writeable = False
+    return matrix
+
+
+FORMS = {
+    **{name: getattr(sparse, name) for name in ("csr_array", "csc_array", "coo_array", "csr_matrix", "csc_matrix")},
+    **{name: getattr(sparse, name) for name in ("lil_array", "dok_array", "bsr_array")},
+    **{
+        f"{name} {change.__name__}": lambda X, name=name, change=change: change(getattr(sparse, f"{name}_array")(X))
+        for name in ("csr", "csc", "coo")
+        for change in (long_indices, duplicated, *([] if name == "coo" else [unsorted, read_only]))
+    },
+    "stored zeros": stored_zeros,
+    **{code: functools.partial(sparse.csr_array, dtype=code) for code in ("int8", "uint64", "longdouble")},
+    "csc int32": functools.partial(sparse.csc_array, dtype="int32"),
+}
+
+
+def stored_arrays(matrix):
+    return [np.copy(vars(matrix)[name]) for name in ("data", "indices", "indptr", "coords") if name in vars(matrix)]
+
+
+@every_route
+@pytest.mark.parametrize("form", FORMS.values(), ids=FORMS)
+def test_every_form_gives_the_dense_answer(route, form):
+    X, y, weights = problem(route)
+    matrix, expected = form(X), answer(route)
+    before = stored_arrays(matrix)
+    model = LinearRegression().fit(matrix, y, weights)
+    assert model.solver_ == ("sparse_cg" if route == "iterative" else "cholesky")
+    assert theta_error(model._theta, expected, X, y) < BOUND[route]
+    assert_allclose(model.predict(matrix), expected[0] + X @ expected[1:], atol=10 * BOUND[route] * y.std())
+    assert model.score(matrix, y, weights) == pytest.approx(model.score(X, y, weights), rel=1e-12)
+    for old, new in zip(before, stored_arrays(matrix), strict=True):
+        assert_array_equal(old, new, strict=True)
+
+
+@every_route
+@pytest.mark.parametrize("method", ["fit", "fit_gd"])
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_an_alpha_for_each_target(route, method, fit_intercept):
+    X, y, weights = problem(route)
+    model = Ridge([0, 2000], fit_intercept=fit_intercept)
+    getattr(model, method)(sparse.csr_array(X), np.column_stack([y, y]), sample_weight=weights)
+    for theta, alpha in zip(model._theta, model.alpha, strict=True):
+        assert theta_error(theta, answer(route, alpha, fit_intercept), X, y) < (
+            BOUND[route] if method == "fit" else 1e-8
+        )
+
+
+@every_route
+@pytest.mark.parametrize(("dtype", "result"), [(np.float32, np.float32), (bool, np.float64)])
+def test_float32_and_booleans(route, dtype, result):
+    X, y, weights = problem(route)
+    X = X.astype(dtype)
+    model = LinearRegression().fit(sparse.csr_array(X), y, weights)
+    assert model.coef_.dtype == model.predict(sparse.csr_array(X)).dtype == result
+    assert theta_error(model._theta, shortest(X.astype(float), y, weights), X, y) < 1e-6
+
+
+@every_route
+@pytest.mark.parametrize("store", [sparse.csr_array, sparse.csc_array, sparse.coo_array])
+@pytest.mark.parametrize(("value", "word"), [(np.nan, "NaN"), (-np.inf, "infinity")])
+def test_a_value_that_is_not_finite_is_located(route, store, value, word):
+    X, y, _ = problem(route)
+    holed = X.copy()
+    holed[31, 5] = value
+    with pytest.raises(ValueError, match=f"X contains {word}.* at row 31, column 5"):
+        LinearRegression().fit(store(holed), y)
+    with pytest.raises(ValueError, match=f"X contains {word}.* at row 31, column 5"):
+        LinearRegression().fit(store(X), y).predict(store(holed))
+    with pytest.raises(ValueError, match=f"y contains {word}.* at row 31"):
+        LinearRegression().fit(store(X), holed[:, 5])
+    with pytest.raises(ValueError, match=r"sample_weight.* at row 31"):
+        LinearRegression().fit(store(X), y, holed[:, 5])
+
+
+@every_route
+def test_a_matrix_of_zeros(route):
+    X, y, _ = problem(route)
+    model = LinearRegression().fit(sparse.csr_array(X.shape), y)
+    assert not model.coef_.any()
+    assert model.intercept_ == pytest.approx(y.mean(), rel=1e-14)
+
+
+def one_hot(n, sizes, seed=1):
+    """Return full sets of uneven levels, each of which occurs."""
+    rng, sets = np.random.default_rng(seed), []
+    for size in sizes:
+        levels = np.append(np.arange(size), (rng.random(n - size) ** 2 * size).astype(int))
+        sets.append(sparse.eye_array(size, format="csr")[rng.permutation(levels)])
+    return sparse.hstack(sets, format="csr")
+
+
+@pytest.mark.parametrize("sizes", [(4, 3), (40, 8)], ids=["dense blocks", "exact sums"])
+def test_one_hot_sets_beside_timestamps_and_tiny_units(sizes):
+    rng = np.random.default_rng(2)
+    X = np.column_stack([one_hot(200, sizes).toarray(), 1.7e12 + rng.integers(0, 999, 200), rng.random(200) * 2.0**-40])
+    y = rng.normal(size=200)
+    model = LinearRegression().fit(sparse.csr_array(X), y)
+    assert model.rank_ == sum(sizes)
+    assert theta_error(model._theta, exact_theta(X, y), X, y) < 1e-10
+
+
+@pytest.fixture(scope="module")
+def many_levels():
+    rng = np.random.default_rng(3)
+    X = sparse.hstack([one_hot(1200, (990, 20, 3)), rng.normal(size=(1200, 2)) * [1e3, 1e-2]], format="csr")
+    y, weights = X @ rng.normal(size=X.shape[1]) / 1000 + rng.normal(size=1200), rng.uniform(0.5, 2, 1200)
+    return X, y, weights, shortest(X.toarray(), y, weights)
+
+
+@pytest.mark.parametrize(("method", "solver", "bound"), [("fit", "sparse_cg", 1e-8), ("fit_normal", "cholesky", 1e-10)])
+def test_many_one_hot_levels_get_the_shortest_slopes(many_levels, method, solver, bound):
+    X, y, weights, expected = many_levels
+    model = getattr(LinearRegression(), method)(X, y, weights)
+    assert model.solver_ == solver
+    assert theta_error(model._theta, expected, X.toarray(), y) < bound
+
+
+def test_stopping_short_warns(many_levels):
+    X, y, *_ = many_levels
+    with pytest.warns(ConvergenceWarning, match="stopped after 3 steps"):
+        assert Ridge(max_iter=3).fit(X, y).n_iter_ == 3
+
+
+def test_a_tighter_tol_is_honoured(many_levels):
+    X, y, *_ = many_levels
+    loose, usual, tight = (Ridge(tol=tol).fit(X, y).n_iter_ for tol in (0.1, 1e-4, 1e-13))
+    assert loose == usual < tight
+
+
+@pytest.mark.parametrize(("columns", "solver"), [(1000, "cholesky"), (1001, "sparse_cg")])
+def test_the_limit_of_the_exact_route(columns, solver):
+    X, y, _ = problem("iterative")
+    assert Ridge().fit(sparse.csr_array(X[:, :columns]), y).solver_ == solver
+
+
+@pytest.mark.parametrize("route", ["dense blocks", "exact sums"])
+def test_polynomial_terms(route):
+    X, y, weights = problem(route)
+    model = PolynomialRegression(alpha=1).fit(sparse.csc_array(X[:, :3]), y, weights)
+    terms = polynomial_terms(X[:, :3], 2)
+    assert theta_error(model._theta, exact_theta(terms, y, weights, 1), terms, y) < 1e-10
+    assert_allclose(model.predict(sparse.csr_array(X[:, :3])), model.predict(X[:, :3]), rtol=1e-12)
+
+
+@pytest.mark.parametrize("layout", ["csr", "csc"])
+@pytest.mark.parametrize(
+    ("n", "sizes"), [(200_000, [5] * 8), (200_000, [25] * 8), (200_000, [200] * 8)], ids=list(SHAPES)
+)
+def test_many_rows_are_neither_made_dense_nor_copied(layout, n, sizes):
+    X, y = one_hot(n, sizes).asformat(layout), np.random.default_rng(4).normal(size=n)
+    tracemalloc.start()
+    try:
+        model = LinearRegression(n_jobs=1).fit(X, y)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < X.data.nbytes * 0.75
+    assert abs(X.T @ (model.predict(X) - y)).max() < 1e-8 * abs(X.T @ y).max()
+    assert_array_equal(LinearRegression(n_jobs=3).fit(X, y).coef_, model.coef_)
+
+
+@pytest.mark.parametrize(
+    ("matrix", "words"), [(sparse.csr_array([[1j], [2]]), "Complex data"), (sparse.coo_array([1, 2]), "Expected 2D")]
+)
+def test_refusals(matrix, words):
+    with pytest.raises(ValueError, match=words):
+        LinearRegression().fit(matrix, [1, 2])
