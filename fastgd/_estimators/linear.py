@@ -2,21 +2,26 @@
 
 import copy
 import math
+import numbers
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn import linear_model
+from sklearn.utils._param_validation import Interval
 
 from fastgd._estimators.fitted import FITTED
 from fastgd._estimators.least_squares import LeastSquares
 
 
 class _StandIn(LeastSquares):
+    copy_X: bool
+
     def _fit_in_parent(self, X: Any, y: Any, sample_weight: Any) -> Self:
         twin = copy.copy(self)._commit({})  # so that a failure leaves this one whole
         twin.copy_X = True  # inputs are never written to
         super(LeastSquares, twin).fit(X, y, sample_weight)  # type: ignore[misc]
-        return self._commit({name: value for name, value in vars(twin).items() if name in FITTED})
+        fitted = {name: value for name, value in vars(twin).items() if name in FITTED}
+        return self._commit({"solver_": "scikit-learn"} | fitted)
 
 
 class LinearRegression(_StandIn, linear_model.LinearRegression):
@@ -42,6 +47,7 @@ class LinearRegression(_StandIn, linear_model.LinearRegression):
     rank_, singular_
         Of the centred X.
     solver_ : str
+        The route: "cholesky", "dual", "sparse_cg", a descent's method, or "scikit-learn" if the fit was passed on.
     n_features_in_, feature_names_in_
     n_iter_, converged_, loss_history_, theta_path_
         After `fit_gd`.
@@ -90,7 +96,7 @@ class Ridge(_StandIn, linear_model.Ridge):
     max_iter : int or None, default None
         The most steps of an iterative solver.
     tol : float, default 1e-4
-        For a named solver. The default route is more exact than this asks.
+        For a named solver. The default routes are direct, or iterate to 1e-10, or to `tol` if that is smaller.
     solver : str, default "auto"
         Any other name passes the fit to scikit-learn.
     positive : bool, default False
@@ -107,7 +113,10 @@ class Ridge(_StandIn, linear_model.Ridge):
     """
 
     __module__ = "fastgd"
-    _parameter_constraints: ClassVar = linear_model.Ridge._parameter_constraints
+    _parameter_constraints: ClassVar = {
+        **linear_model.Ridge._parameter_constraints,
+        "alpha": [Interval(numbers.Real, 0, None, closed="left"), "array-like"],  # scikit-learn 1.7 takes no list
+    }
     _keeps_target_axis = False
 
     def _alpha(self) -> Any:
