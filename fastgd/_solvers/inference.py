@@ -47,7 +47,7 @@ def analyse(moments: Moments, fit_intercept: bool) -> Analysis:
         np.where(unknown, np.nan, solution.theta[0]),
         np.where(unknown, np.nan, stderr),
         float(np.ldexp(scale, units.y_exponents[0] + moments.basis.weight_exponent)),
-        float(((total - squares) / total).high),
+        float(np.maximum(((total - squares) / total).high, 0)),  # rounding below zero would void F's p-value
         float((squares / total).high),
         rank,
         bool(has_constant),
