@@ -1,0 +1,102 @@
+"""More than 128 columns, and more columns than rows."""
+
+import numpy as np
+import pytest
+from exact import assert_exact, exact_theta, theta_error
+from numpy.testing import assert_allclose
+
+from fastgd import LinearRegression, Ridge
+
+ROWS, COLUMNS = 7, 140
+WIDE_METHODS = ["fit", "fit_gd"]
+
+
+def problem(seed=0, rows=ROWS, columns=COLUMNS):
+    rng = np.random.default_rng(seed)
+    return rng.normal(size=(rows, columns)), rng.normal(size=rows)
+
+
+def with_value(X, place, value):
+    X[place] = value
+    return X
+
+
+KINDS = {
+    "plain": lambda X: X,
+    "offsets": lambda X: X + np.geomspace(1, 1e6, COLUMNS),
+    "mixed units": lambda X: X * np.geomspace(1e-3, 1e3, COLUMNS),
+    "one huge column": lambda X: X * np.r_[1e12, np.ones(COLUMNS - 1)],
+    "repeated rows": lambda X: X[[0, 1, 2, 0, 3, 1, 0]],
+    "nearly repeated rows": lambda X: with_value(X, 1, X[0] + 1e-7 * X[1]),
+    "repeated columns": lambda X: X[:, np.arange(COLUMNS) % 3],
+    "constant columns": lambda X: with_value(X, np.s_[:, ::2], 0.1),
+    "one-hot": lambda X: np.eye(COLUMNS, dtype=bool)[[5, 9, 5, 0, 139, 77, 9]],
+    "counts": lambda X: (3 * abs(X)).astype(np.uint8),
+    "float32": lambda X: X.astype(np.float32),
+    "an outlying cell": lambda X: with_value(X, (3, 5), 1e12),
+}
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_wide_data(kind, fit_intercept):
+    X, y = problem()
+    X = KINDS[kind](X)
+    assert_exact(LinearRegression(fit_intercept=fit_intercept), X, y)
+    assert_exact(LinearRegression(fit_intercept=fit_intercept), X, y, np.r_[0, 2, 0.5, 9, 1, 0, 3], methods=["fit"])
+    assert_exact(Ridge(0.7, fit_intercept=fit_intercept), X, y, np.r_[1, 2, 0.5, 9, 1, 0, 3], methods=WIDE_METHODS)
+
+
+@pytest.mark.parametrize("kind", ["plain", "offsets", "repeated rows", "nearly repeated rows"])
+def test_so_many_columns_that_the_rows_products_start_in_float64(build, kind):
+    """k copies of each column share its slope equally."""
+    X, y = problem(1)
+    X = KINDS[kind](X)
+    wide, expected = np.tile(X, 128), exact_theta(X, y)
+    model = LinearRegression().fit(wide, y)
+    assert model.solver_ == "dual"
+    assert theta_error(model._theta, np.r_[expected[0], np.tile(expected[1:] / 128, 128)], wide, y) < 1e-10
+
+
+@pytest.mark.parametrize(("rows", "columns", "is_dual"), [(9, 128, 0), (9, 129, 1), (150, 150, 0), (150, 151, 1)])
+def test_both_sides_of_the_change_of_route(rows, columns, is_dual):
+    X, y = problem(2, rows, columns)
+    model = LinearRegression().fit(X, y)
+    assert (model.solver_ == "dual") == is_dual
+    assert model.rank_ == rows - 1
+    assert_allclose(model.coef_, np.linalg.pinv(X - X.mean(axis=0), 1e-10) @ y, atol=1e-10)
+    assert_allclose(model.predict(X), y, atol=1e-10)
+
+
+@pytest.mark.parametrize("unit", [1e155, 1e-155])
+def test_values_whose_squares_leave_float64(unit):
+    X, y = problem(3)
+    assert_exact(LinearRegression(), X * unit, y, methods=WIDE_METHODS)
+    assert_exact(LinearRegression(), X * unit, y * unit, methods=WIDE_METHODS)
+
+
+def test_a_row_without_weight_may_hold_any_number():
+    X, y = problem(4)
+    assert_exact(LinearRegression(), with_value(X, 0, 1e300), y, np.arange(ROWS), methods=WIDE_METHODS)
+
+
+def test_a_row_that_is_a_rounded_mixture_of_others_adds_no_rank():
+    X, y = problem(5)
+    X[0], y[0] = 0.3 * X[1] + 0.7 * X[2], 0.3 * y[1] + 0.7 * y[2]
+    model = LinearRegression().fit(X, y)
+    assert model.rank_ == ROWS - 2
+    assert theta_error(model._theta, exact_theta(X[1:], y[1:]), X, y) < 1e-10
+
+
+def test_a_penalty_for_each_target():
+    (X, _), (Y, _), alphas = problem(6), problem(7, columns=3), [0, 2, 1e6]
+    for fit in (Ridge(alphas).fit, Ridge(alphas).fit_gd):
+        for theta, y, alpha in zip(fit(X, Y)._theta, Y.T, alphas, strict=True):
+            assert theta_error(theta, exact_theta(X, y, alpha=alpha), X, y) < 1e-10
+
+
+@pytest.mark.parametrize("method", WIDE_METHODS)
+def test_a_missing_value_is_located_in_the_users_orientation(method):
+    X, y = problem()
+    with pytest.raises(ValueError, match=r"NaN.*row 2, column 131"):
+        getattr(LinearRegression(), method)(with_value(X, (2, 131), np.nan), y)

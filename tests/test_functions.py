@@ -1,0 +1,214 @@
+"""What the five functions and `scale` add to the mathematics: checks, errors and warnings."""
+
+import inspect
+import pickle
+import re
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import fastgd
+from fastgd import LinearRegression, reference
+
+AT_THETA = ["residual", "loss", "gradient"]
+CALLS = {
+    **{name: lambda X, y, name=name: getattr(fastgd, name)(np.zeros(3), X, y) for name in AT_THETA},
+    "normal_equation": fastgd.normal_equation,
+    "gradient_descent": lambda X, y: fastgd.gradient_descent(X, y, np.zeros(3), 0.1),
+    **{name: getattr(LinearRegression(), name) for name in ("fit", "fit_normal", "fit_gd")},
+}
+every_call = pytest.mark.parametrize("call", CALLS.values(), ids=CALLS)
+both_copies = pytest.mark.parametrize("functions", [reference, fastgd], ids=["reference", "kernel"])
+
+
+def problem(n=40):
+    rng = np.random.default_rng(0)
+    X_b = np.column_stack([np.ones(n), rng.normal(size=(n, 2))])
+    return X_b, X_b @ [1, 2, -3] + rng.normal(size=n)
+
+
+@pytest.mark.parametrize("name", [*AT_THETA, "normal_equation", "gradient_descent"])
+def test_signatures_are_the_references(name):
+    ours, theirs = (inspect.signature(getattr(module, name)).parameters.values() for module in (fastgd, reference))
+    assert [(p.name, p.kind, p.default) for p in ours] == [(p.name, p.kind, p.default) for p in theirs]
+
+
+@both_copies
+def test_values_worked_by_hand(functions):
+    theta, X_b, y = np.array([1.0, 2]), np.array([[1.0, 0], [1, 1], [1, 3], [1, 4]]), np.array([0.0, 3, 9, 8])
+    assert_array_equal(functions.residual(theta, X_b, y), [1, 0, -2, 1])
+    assert functions.loss(theta, X_b, y) == 1.5
+    assert_array_equal(functions.gradient(theta, X_b, y), [0, -1])
+    assert_allclose(functions.gradient_descent(X_b, y, theta, 0.1, 1, 0), [1, 2.1])
+    assert_allclose(functions.normal_equation(X_b, y), [0.6, 2.2])
+
+
+@both_copies
+def test_a_column_y_never_broadcasts(functions):
+    (X_b, y), theta = problem(), np.ones(3)
+    for name in AT_THETA:
+        function = getattr(functions, name)
+        assert_array_equal(function(theta, X_b, y[:, None]), function(theta, X_b, y), strict=True)
+    assert_array_equal(functions.normal_equation(X_b, y[:, None]), functions.normal_equation(X_b, y), strict=True)
+    assert_array_equal(*(functions.gradient_descent(X_b, target, theta, 0.1) for target in (y[:, None], y)))
+
+
+@both_copies
+def test_the_step_that_meets_epsilon_is_kept(functions):
+    (X_b, y), start, steps = problem(), np.zeros(3), []
+    theta = functions.gradient_descent(X_b, y, start, 0.1, 1e4, 1e-4, callback=lambda *step: steps.append(step))
+    changes = abs(np.diff([loss for _, loss in steps]))
+    assert changes[-1] < 1e-4 <= changes[:-1].min()
+    assert_array_equal(theta, steps[-1][0])
+    assert not start.any()
+
+
+@both_copies
+@pytest.mark.parametrize("n_iters", [0, 1, 7.0, 5000])
+def test_epsilon_zero_takes_every_step_in_silence(functions, n_iters):
+    steps = []
+    functions.gradient_descent(*problem(), np.zeros(3), 0.1, n_iters, 0, callback=lambda *step: steps.append(step))
+    assert len(steps) == n_iters
+
+
+def test_a_callback_cannot_disturb_the_descent():
+    X_b, y = problem()
+    theta = fastgd.gradient_descent(X_b, y, np.zeros(3), 0.1, callback=lambda theta, _: theta.fill(np.nan))
+    assert_allclose(theta, fastgd.gradient_descent(X_b, y, np.zeros(3), 0.1), rtol=1e-13)
+
+
+def test_without_an_intercept_the_shortest_theta_covers_constant_columns():
+    theta = fastgd.normal_equation([[1, 2, 0, 0], [1, 2, 1, 0], [1, 2, 2, 0]], [5, 8, 11])
+    assert_allclose(theta, [1, 2, 3, 0], atol=1e-15)
+
+
+@every_call
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda X, y: (X, y[:-1]), "X has 40 rows and y has 39"),
+        (lambda X, y: (X[:-1], y), "X has 39 rows and y has 40"),
+        (lambda X, y: (X[:0], y[:0]), "no rows"),
+        (lambda X, y: (X[:, :0], y), "no columns"),
+        (lambda X, y: (X[:, 0], y), r"1D array.*reshape\(-1, 1\)"),
+        (lambda X, y: (X[:, :, None], y), r"shape \(40, 3, 1\)"),
+        (lambda X, y: (X, 1.0), "y has shape"),
+        (lambda X, y: (X, None), "y is None|y must be one column"),
+        (lambda X, y: ([[1, 2, 3], [1, 2]], [1, 2]), "same length"),
+        (lambda X, y: ([[1, 2, 3], [1, 2, "many"]], [1, 2]), "text at row 1, column 2"),
+        (lambda X, y: (X[:2], ["low", "high"]), "y holds text at row 0"),
+        (lambda X, y: ([[1, 2, 3], [1, None, 3]], [1, 2]), "row 1, column 1"),
+        (lambda X, y: (np.ma.masked_equal(X, X[7, 2]), y), "row 7, column 2"),
+        (lambda X, y: (X * 1j, y), "Complex"),
+        (lambda X, y: (X.astype(int).astype("datetime64[D]"), y), "dates"),
+    ],
+)
+def test_bad_data_is_explained(call, spoil, message):
+    with pytest.raises(ValueError, match=message):
+        call(*spoil(*problem()))
+
+
+@every_call
+@pytest.mark.parametrize(("value", "word"), [(np.nan, "NaN"), (np.inf, "infinity"), (-np.inf, "infinity")])
+@pytest.mark.parametrize(("n", "row"), [(40, 0), (40, 39), (150_000, 149_998)])
+def test_values_that_are_not_finite_are_located(call, value, word, n, row):
+    X_b, y = problem(n)
+    spoiled_X, spoiled_y = X_b.copy(), y.copy()
+    spoiled_X[row, 2] = spoiled_y[row] = value
+    with pytest.raises(ValueError, match=f"X contains {word}.* at row {row}, column 2"):
+        call(spoiled_X, y)
+    with pytest.raises(ValueError, match=f"y contains {word}.* at row {row}"):
+        call(X_b, spoiled_y)
+
+
+@pytest.mark.parametrize(
+    ("theta", "message"),
+    [
+        ([1, 2], "must have length 3"),
+        ([1, 2, 3, 4], "must have length 3"),
+        (np.ones((3, 3)), "must have length 3"),
+        (1.0, "must have length 3"),
+        ([1, np.nan, 3], "entry 1"),
+        (["a", "b", "c"], "real numbers"),
+        ([1j, 0, 0], "real numbers"),
+    ],
+)
+def test_a_bad_theta_is_explained(theta, message):
+    for name in AT_THETA:
+        with pytest.raises(ValueError, match=f"theta.*{message}"):
+            getattr(fastgd, name)(theta, *problem())
+    with pytest.raises(ValueError, match=f"initial_theta.*{message}"):
+        fastgd.gradient_descent(*problem(), theta, 0.1)
+
+
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("eta", [0, -0.1, np.nan, np.inf, "0.1", None, True]),
+        ("n_iters", [-1, np.nan, np.inf, "10", None]),
+        ("epsilon", [-1e-8, np.nan, "0"]),
+        ("method", ["conjugate", "auto", None]),
+    ],
+)
+def test_a_bad_option_is_named(name, values):
+    for value in values:
+        with pytest.raises(ValueError, match=f"{name} must be"):
+            fastgd.gradient_descent(*problem(), np.zeros(3), **{"eta": 0.1, name: value})
+
+
+def test_several_targets_are_refused():
+    X_b, _ = problem()
+    with pytest.raises(ValueError, match="y must be one column"):
+        fastgd.normal_equation(X_b, X_b)
+
+
+@pytest.mark.parametrize("method", ["batch", "coordinate"])
+@pytest.mark.parametrize("excess", [1.05, 100, 1e200])
+def test_divergence_gives_the_bound_on_eta(method, excess):
+    X_b, y = problem()
+    X_b *= [1, 4, 1]
+    hessian = 2 / len(y) * X_b.T @ X_b
+    bound = 2 / (np.linalg.eigvalsh(hessian) if method == "batch" else hessian.diagonal()).max()
+    with pytest.raises(fastgd.DivergenceError) as caught:
+        fastgd.gradient_descent(X_b, y, np.zeros(3), excess * bound, method=method)
+    error = pickle.loads(pickle.dumps(caught.value))  # as it would cross from a worker process
+    stated = float(re.search(r"must be below (\S+)\. ", str(error))[1])
+    assert isinstance(error, ValueError)
+    assert 0.9999 * bound < stated <= bound
+    assert error.loss_history[0] == pytest.approx(np.mean(y**2))
+    assert not error.loss_history[-1] <= error.loss_history[-2]
+    theta = fastgd.gradient_descent(X_b, y, np.zeros(3), 0.99 * stated, method=method)
+    assert_allclose(theta, fastgd.normal_equation(X_b, y), atol=1e-2)
+
+
+def test_a_descent_that_stops_short_warns_at_the_callers_line():
+    with pytest.warns(UserWarning, match="after 5 steps.*Raise n_iters") as caught:
+        fastgd.gradient_descent(*problem(), np.zeros(3), 0.01, 5)
+    assert caught[0].filename == __file__
+
+
+@pytest.mark.parametrize(("by", "spread"), [("std", np.std), ("range", np.ptp)])
+class TestScale:
+    @pytest.mark.parametrize("shape", [(30,), (30, 1), (33, 5), (100_001, 3)])
+    def test_formula(self, build, by, spread, shape):
+        a = np.random.default_rng(0).integers(0, 256, shape, np.uint8)
+        assert_allclose(fastgd.scale(a, by), (a - a.mean(axis=0)) / spread(a, axis=0), atol=1e-11, strict=True)
+
+    def test_offsets_and_units_do_not_matter(self, by, spread):
+        x = np.random.default_rng(0).integers(0, 1000, 500).astype(float)
+        scaled = fastgd.scale(np.column_stack([x + 2.0**52, x * 2.0**520, x * 2.0**-520]), by)
+        assert_allclose(scaled.T, [(x - x.mean()) / spread(x)] * 3, atol=1e-14)
+
+    def test_a_constant_column_becomes_zero(self, by, spread):
+        a = np.column_stack([np.full(7, 0.1), np.zeros(7), np.full(7, 1e300), np.arange(7)])
+        assert_allclose(fastgd.scale(a, by), np.outer(np.arange(-3, 4) / spread(a[:, 3]), [0, 0, 0, 1]), atol=1e-15)
+
+
+@pytest.mark.parametrize(
+    ("a", "by", "message"),
+    [([1, 2], "max", "'std' or 'range'"), ([], "std", "no rows"), ([[1, 2], [3, np.nan]], "std", "row 1, column 1")],
+)
+def test_scale_explains_bad_input(a, by, message):
+    with pytest.raises(ValueError, match=message):
+        fastgd.scale(a, by)
