@@ -29,9 +29,15 @@ def test_the_bar_ends_on_the_last_step_and_J_and_changes_nothing(method, eta, ca
     model = LinearRegression().fit_gd(X, Y, eta, 100_000, method=method, verbose=True)
     line = last_line(capsys)
     assert line.startswith(method)
-    assert f" {model.n_iter_}/" in line
+    assert f" {model.n_iter_}/{model.n_iter_} " in line, "a notebook paints a bar that ends short red, as a failure"
     assert f"J={model.loss_history_[-1]:.6g}" in line
     np.testing.assert_array_equal(model.loss_history_, quiet.loss_history_)
+
+
+def test_the_line_fits_a_terminal(capsys):
+    LinearRegression().fit_gd(X, 1e6 * Y, 1e-9, 1_000_000, epsilon=0, method="coordinate", verbose=True)
+    label, _, figures = last_line(capsys).split("|")
+    assert len(label + figures) < 75, "80 columns would cut off J"
 
 
 def test_gd_regressor_has_the_bar(capsys):
