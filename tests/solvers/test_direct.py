@@ -62,6 +62,14 @@ def test_dependent_columns_whose_units_are_far_apart(rng):
         assert_exact(LinearRegression(), X * 2.0 ** rng.integers(-50, 50, 8), rng.normal(size=rows))
 
 
+@pytest.mark.parametrize("seed", [75, 210])
+def test_few_rows_and_a_dependence_among_the_largest_columns(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.integers(-50, 50, (5, 6))
+    X[:, 0] = X[:, 1] + 3 * X[:, 2]
+    assert_exact(LinearRegression(), X * 2.0 ** np.r_[30, 20, 27, -20, -20, -8], rng.normal(size=5))
+
+
 @both_sizes
 @every_method
 @pytest.mark.parametrize("estimator", [LinearRegression, Ridge])
