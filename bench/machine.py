@@ -1,0 +1,60 @@
+"""What this machine can do at best, and a stopwatch."""
+
+import functools
+import importlib.metadata
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from inputs import Case
+
+NEAR_THE_LIMIT = 0.75
+PACKAGES = "numpy scipy scikit-learn scikit-learn-intelex glum polars-ds statsmodels dask dask-ml"
+
+
+def settle() -> None:
+    """Wait for the threads of the last contestant's BLAS, which spin for a moment after a call."""
+    for _ in range(100):
+        began = time.process_time()
+        time.sleep(0.01)
+        if time.process_time() - began < 0.002:
+            return
+
+
+def best_time(call: Callable[[], Any], budget: float = 0.2, rounds: int = 3) -> float:
+    times, deadline = [], time.perf_counter() + budget
+    while len(times) < rounds or time.perf_counter() < deadline:
+        began = time.perf_counter()
+        call()
+        times.append(time.perf_counter() - began)
+    return min(times)
+
+
+@functools.cache
+def bytes_per_second() -> float:
+    values = np.ones(2**25)
+    return values.nbytes / best_time(lambda: values @ values)
+
+
+@functools.cache
+def flops_per_second() -> float:
+    a, b, out = np.ones((3, 2000, 2000))
+    return 2 * 2000**3 / best_time(lambda: np.matmul(a, b, out=out), 1)
+
+
+def limit(call: str, case: Case) -> float:
+    """Return the time to read X once or, for a dense fit, that of its n p min(n, p) flops if that is longer."""
+    reading, (n, p) = case.bytes / bytes_per_second(), case.values.shape
+    if call in ("residual", "loss", "gradient", "predict", "score") or sparse.issparse(case.values):
+        return reading
+    if call in ("predict one row", "import"):
+        return 0
+    return max(reading, n * p * min(n, p) / flops_per_second())
+
+
+def describe() -> str:
+    versions = ", ".join(f"{name} {importlib.metadata.version(name)}" for name in PACKAGES.split())
+    return f"Reads {bytes_per_second() / 1e9:.0f} GB/s; gemm {flops_per_second() / 1e9:.0f} GFLOP/s. {versions}."

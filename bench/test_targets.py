@@ -1,0 +1,48 @@
+"""Time every contestant on every workload. Run `pytest bench`; conftest.py prints the ratios."""
+
+import functools
+import time
+from typing import Any
+
+import pytest
+
+import machine
+from contestants import CALLS, agrees
+from inputs import Case
+from targets import FASTEST, WORKLOADS
+
+SECONDS = 0.6  # for each contestant, unless two rounds take longer
+HOPELESS = 2  # seconds; a call that takes this long is timed only once
+
+ENTRIES = [
+    pytest.param(index, name, id=f"{workload.call}, {workload.name}: {name}".replace("×", "x"))
+    for index, workload in enumerate(WORKLOADS)
+    for name in CALLS[workload.call]
+    if name == "fastgd" or name in workload.targets or FASTEST in workload.targets
+]
+
+
+@functools.lru_cache(maxsize=1)
+def case_and_answer(index: int) -> tuple[Case, Any]:
+    case = WORKLOADS[index].make()
+    return case, CALLS[WORKLOADS[index].call]["fastgd"](case)()
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(("index", "name"), ENTRIES)
+def test_speed(benchmark: Any, results: dict[int, dict[str, Any]], index: int, name: str) -> None:
+    workload, (case, ours) = WORKLOADS[index], case_and_answer(index)
+    if (call := CALLS[workload.call][name](case)) is None:
+        pytest.skip("has no such call")
+    result = results.setdefault(index, {"limit": machine.limit(workload.call, case), "times": {}, "wrong": set()})
+    machine.settle()
+    began = time.perf_counter()
+    answer = call()
+    first = time.perf_counter() - began
+    if not agrees(workload.call, case, answer, ours):
+        result["wrong"].add(name)
+        if name not in workload.targets:
+            pytest.skip("gives another answer")
+    benchmark.group = f"{workload.call}, {workload.name}"
+    benchmark.pedantic(call, rounds=1 if first > HOPELESS else max(2, int(SECONDS / first)))
+    result["times"][name] = min(first, benchmark.stats.stats.min)
