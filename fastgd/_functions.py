@@ -14,7 +14,7 @@ from fastgd._solvers.routes import fit_by_descent, fit_exactly
 from fastgd._sources.reading import read_rows, read_table
 from fastgd._sources.rows import Rows
 from fastgd._sources.terms import terms_of
-from fastgd._sources.threads import fold
+from fastgd._sources.threads import share
 
 AS_GIVEN = Problem(alpha=0.0, fit_intercept=False)
 
@@ -120,7 +120,7 @@ def scale(a: ArrayLike, by: str) -> Floats:
         out[step] -= extent.offset
         out[step] /= spread
 
-    fold(write, list(rows.steps(slice(0, rows.n_rows))), lambda *_: None, None)
+    share(write, list(rows.steps(slice(0, rows.n_rows))), None)
     return out[:, 0] if table.is_vector else out
 
 

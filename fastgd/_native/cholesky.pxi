@@ -1,7 +1,8 @@
 # The float64 factor of a Gram matrix. It tells how well float64 serves the data, and solves the usual, regular case.
 
-cdef enum:
-    ROW_GROUP = 48  # rows of the factor that are worked on together, and so stay in cache; a multiple of 4 and TILE_ROWS
+cdef enum:  # multiples of 4 and of TILE_ROWS
+    ROW_GROUP = 96  # rows in one task
+    COLUMN_GROUP = 96  # columns between meetings of the threads; the square on the diagonal is done by one alone
 
 
 @cython.final
@@ -9,7 +10,7 @@ cdef class Cholesky:
     """The factor of the first `size` columns of a Gram matrix, scaled to a unit diagonal.
 
     A column is passed over if it is `barred`, or if earlier ones leave less than `threshold` of it unexplained. Later
-    columns, the targets, are only measured.
+    columns, the targets, are only measured. `share(work, tasks)` calls work on each task, on any threads.
     """
 
     cdef const pair[:, ::1] gram
@@ -19,12 +20,13 @@ cdef class Cholesky:
     cdef double* left
     cdef double* work
     cdef Py_ssize_t size
+    cdef double threshold
     cdef readonly Py_ssize_t rank
     cdef readonly double smallest  # an estimate of the least eigenvalue of the columns that were kept
     cdef readonly Py_ssize_t weakest  # the column that takes the greatest part in that direction
     cdef readonly double amplification  # by how much that column's coefficient magnifies an error in the sums
 
-    def __cinit__(self, const pair[:, ::1] gram, Py_ssize_t size, double threshold, barred=()):
+    def __cinit__(self, const pair[:, ::1] gram, Py_ssize_t size, double threshold, share, barred=()):
         cdef Py_ssize_t j, width = gram.shape[0], rows = round_up(width, 12)
         require(size <= width == gram.shape[1])
         self.gram, self.size = gram, size
@@ -37,32 +39,37 @@ cdef class Cholesky:
         for j in barred:
             require(0 <= j < size)
             self.inverse[j] = 0
+        self.threshold = threshold
+        for j in range(0, width, <int>COLUMN_GROUP):
+            self.fill(j, j, j + COLUMN_GROUP)
+            if j + COLUMN_GROUP < width:
+                share(self._fill_below, [(j, top) for top in range(j + COLUMN_GROUP, width, <int>ROW_GROUP)])
         with nogil:
-            self.decompose(threshold)
             self.probe()
 
-    cdef int decompose(self, double threshold) except -1 nogil:
-        cdef Py_ssize_t i, j, r, top = 0, bottom, work = 0, width = self.gram.shape[0]
-        cdef Py_ssize_t pitch = self.factor.strides[0] // sizeof(double)
+    def _fill_below(self, corner):
+        self.fill(corner[0], corner[1], corner[1] + ROW_GROUP)
+
+    cdef void fill(self, Py_ssize_t left, Py_ssize_t top, Py_ssize_t bottom) noexcept:
+        """Work out some rows of a group of columns. Those to the left are complete, and those to the right still zero."""
+        cdef Py_ssize_t i, j = left, r, pitch = self.factor.strides[0] // sizeof(double)
         cdef double known[TILE_ROWS * 4]
-        while top < width:
-            bottom = min(top + ROW_GROUP, width)
-            j = 0
-            while j < bottom:
+        bottom = min(bottom, self.gram.shape[0])
+        with nogil:
+            while j < min(bottom, left + COLUMN_GROUP):
                 i = top + max(0, j - top) // TILE_ROWS * TILE_ROWS
                 while i < bottom:
                     for r in range(TILE_ROWS * 4):
                         known[r] = 0
+                    for r in range(i, min(i + TILE_ROWS, bottom)):
+                        prefetch(&self.gram[r, j])
                     add_tile(TILE_ROWS, &self.factor[i, 0], &self.factor[j, 0], pitch, j, known, 4)
                     for r in range(i, min(i + TILE_ROWS, bottom)):
-                        self.finish(r, j, known + 4 * (r - i), threshold)
+                        self.finish(r, j, known + 4 * (r - i))
                     i += TILE_ROWS
                 j += 4
-                pause(&work, 4 * ROW_GROUP * j)
-            top = bottom
-        return 0
 
-    cdef inline void finish(self, Py_ssize_t i, Py_ssize_t first, const double* known, double threshold) noexcept nogil:
+    cdef inline void finish(self, Py_ssize_t i, Py_ssize_t first, const double* known) noexcept nogil:
         """Write four entries of row i, given the products of their rows up to column `first`."""
         cdef Py_ssize_t j, k
         cdef double value
@@ -74,7 +81,7 @@ cdef class Cholesky:
                 self.factor[i, j] = value * self.inverse[j]
             else:
                 self.left[i] = value
-                self.inverse[i] = 1 / sqrt(value) if self.inverse[i] and value > threshold else 0
+                self.inverse[i] = 1 / sqrt(value) if self.inverse[i] and value > self.threshold else 0
                 self.rank += self.inverse[i] != 0
 
     cdef void substitute(self) noexcept nogil:

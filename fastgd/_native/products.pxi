@@ -40,12 +40,21 @@ cdef inline void add_stripe(
     cdef Py_ssize_t i, j = left, pitch = panel.pitch, length = panel.padded
     cdef const double* columns = &panel.columns[0, 0]
     cdef const double* a
+    cdef const double* coming = columns + bottom * pitch
+    cdef const double* coming_end = columns + min(bottom + STRIPE, panel.needed) * pitch if panel.needed > SHEET else NULL
     cdef double* corner
+    cdef int r
     while j < min(right, bottom):
         i = top + max(0, j - top) // TILE_ROWS * TILE_ROWS
         while i < bottom:
             look_ahead(&panel.reader, lines)
             a, corner = columns + i * pitch, out + (i - top) * out_pitch + j
+            if coming < coming_end:  # a wide panel and its sums lie in the third cache
+                for r in range(TILE_ROWS):
+                    prefetch(coming + 8 * r)
+                coming += 8 * TILE_ROWS
+            for r in range(TILE_ROWS if coming_end else 0):
+                prefetch(corner + r * out_pitch + 8)
             if bottom - i >= TILE_ROWS:  # the row count is a constant in each call, so the sums stay in registers
                 add_tile(TILE_ROWS, a, columns + j * pitch, pitch, length, corner, out_pitch)
                 i += TILE_ROWS

@@ -18,18 +18,18 @@ from fastgd._sources.table import name_column
 PENALTY_EXPONENT = 300  # the root of a scaled penalty stays under two to this power
 
 
-def solve(moments: Moments, problem: Problem, factor: Any = None) -> Solution:
+def solve(moments: Moments, problem: Problem, n_jobs: int | None = 1, factor: Any = None) -> Solution:
     """Return the optimum. `factor` is the Cholesky factor of the moments' sums, if there is one at hand."""
     if not moments.n_rows:
         raise no_weight()
     alpha, fit_intercept = problem
     if isinstance(alpha, float) and not alpha:
-        centred, rank, notices = _solve_one(moments, 0, fit_intercept, factor if fit_intercept else None)
+        centred, rank, notices = _solve_one(moments, 0, fit_intercept, n_jobs, factor if fit_intercept else None)
     else:
         moments, rank = _with_room_for(float(np.max(alpha)), moments), None
         centred = Wide.zeros(moments.n_targets, 1 + moments.terms.count)
         for value in [alpha] if isinstance(alpha, float) else np.unique(alpha):
-            every, _, notices = _solve_one(moments, value, fit_intercept, None)
+            every, _, notices = _solve_one(moments, value, fit_intercept, n_jobs, None)
             centred[alpha == value] = every[alpha == value]
     theta = theta_of(centred, moments)
     if not fit_intercept:
@@ -37,10 +37,10 @@ def solve(moments: Moments, problem: Problem, factor: Any = None) -> Solution:
     return Solution(theta, "cholesky", rank, moments, centred, notices=notices)
 
 
-def _solve_one(moments: Moments, alpha: float, fit_intercept: bool, factor: Any) -> tuple[Wide, int, tuple[str, ...]]:
+def _solve_one(moments: Moments, alpha: float, fit_intercept: bool, n_jobs: int | None, factor: Any) -> tuple[Wide, int, tuple[str, ...]]:
     equations = Equations(moments, alpha, fit_intercept)
     gram, size = equations.gram, len(equations.floor)
-    factor = regular_factor(gram, equations.floor, factor)
+    factor = regular_factor(gram, equations.floor, n_jobs, factor)
     # Beside an intercept, a column of zeros is a constant one, and its shortest slope is the zero it gets.
     if factor and (factor.rank == size or (fit_intercept and moments.terms.is_linear)):
         return equations.centred(refined(factor, range(size, len(gram)))), factor.rank - fit_intercept, ()

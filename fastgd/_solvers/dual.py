@@ -68,7 +68,7 @@ def solve_dual(rows: Rows, problem: Problem, *, may_decline: bool) -> Solution |
         chosen = np.flatnonzero(alphas == alpha)
         gram = bordered(inner, targets[chosen])
         errors.add_to(gram, math.ldexp(alpha, -2 * exponent))
-        factor = regular_factor(gram, floor)
+        factor = regular_factor(gram, floor, rows.n_jobs)
         needs_wide |= not factor or factor.amplification > AMPLIFICATION
         if factor and factor.rank == len(used):
             solved, rank = refined(factor, range(len(used), len(gram))), len(used)
@@ -80,8 +80,9 @@ def solve_dual(rows: Rows, problem: Problem, *, may_decline: bool) -> Solution |
 
     theta = np.zeros((rows.n_targets, 1 + rows.X.n_columns))
     theta[:, 1:] = np.ldexp(_combine(flipped, combination, basis, needs_wide), -exponent)
-    if problem.fit_intercept:
-        theta[:, 0] = -np.average(rows.residuals(theta)[weighed], axis=0, weights=weights)
+    if origin is not None:
+        residuals = (targets - combination[:, used] @ inner).high
+        theta[:, 0] = y[origin] - (theta[:, 1:] * origin_row).sum(axis=1) + (residuals * weights[used]).sum(axis=1) / weights.sum()
     geometry = Geometry(Wide(products.sums[1:, 1:]), exponent, weights)
     return Solution(theta, "dual", None if alphas.any() else rank, geometry=geometry)
 

@@ -7,14 +7,15 @@ import numpy as np
 
 from fastgd._native import kernel
 from fastgd._native.wide import Floats, Wide
+from fastgd._sources.precision import cholesky
 
 REGULAR = 1e-11  # the least scaled eigenvalue at which a float64 factor still gains digits quickly
 DIGITS = 24  # to which coefficients are refined: raw intercepts and polynomial coefficients cancel some of them
 
 
-def regular_factor(gram: Wide, floor: Floats, factor: Any = None) -> Any:
+def regular_factor(gram: Wide, floor: Floats, n_jobs: int | None, factor: Any = None) -> Any:
     """Return a float64 factor, or None if the columns, other than those of zeros, are too near dependence for one."""
-    factor = factor or kernel.Cholesky(gram.pairs, len(floor), REGULAR)
+    factor = factor or cholesky(gram.pairs, len(floor), REGULAR, n_jobs)
     return factor if factor.smallest > REGULAR and factor.clears(floor) else None
 
 
@@ -74,7 +75,7 @@ def bordered(matrix: Wide, right: Wide) -> Wide:
 def solve_definite(matrix: Wide, right: Wide) -> Wide:
     """Return right @ inverse(matrix), for a symmetric positive definite matrix."""
     gram, floor = bordered(matrix, right), kernel.WIDE_NOISE * matrix.high.diagonal()
-    if factor := regular_factor(gram, floor):
+    if factor := regular_factor(gram, floor, 1):
         return refined(factor, range(len(matrix), len(gram)))
     elimination, solution = Elimination(gram, floor), Wide.zeros(len(right), len(matrix))
     solution[:, elimination.kept] = elimination.coefficients()

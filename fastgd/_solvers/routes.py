@@ -41,7 +41,7 @@ def fit_normal(source: Source, terms: Terms, problem: Problem) -> Solution:
     else:
         moments, factor = summarise(source, terms)
     problem.check(moments.n_targets)
-    return solve(moments, problem, factor)
+    return solve(moments, problem, source.n_jobs, factor)
 
 
 def fit_by_descent(source: Source, terms: Terms, problem: Problem, options: Options) -> Solution:

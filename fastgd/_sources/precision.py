@@ -1,5 +1,6 @@
 """Sum the products of the columns in float64, then again in 106 bits wherever float64 was not enough."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,11 +10,13 @@ from fastgd._native.wide import Pairs, Wide
 from fastgd._sources.basis import Basis
 from fastgd._sources.rows import Rows
 from fastgd._sources.table import Array
+from fastgd._sources.threads import share
 
 SMALL = 2e6  # rows × columns²; under it, 106 bits cost less than finding out whether they are needed
 AMPLIFICATION = 1e4  # of float64's rounding, into a coefficient: leaves a hundredfold margin to the promised 1e-10
 UNEXPLAINED = 1e-6  # of y; below it, the residual sum of squares would cancel
 DEPENDENT_SHARE = 0.3  # of the columns; beyond it, summing everything again is the cheaper way
+THREADED_FACTOR = 400  # columns; a smaller factor is done before threads have met
 RETRIES = 8  # at setting one more column aside, each at the cost of a factorisation
 
 
@@ -22,6 +25,11 @@ class Products(NamedTuple):
     count: int  # of the rows that have weight
     basis: Basis
     factor: Any = None  # the Cholesky factor of the sums, if one was made and still holds
+
+
+def cholesky(gram: Pairs, size: int, threshold: float, n_jobs: int | None, barred: Sequence[int] = ()) -> Any:
+    threads = n_jobs if size > THREADED_FACTOR else 1
+    return kernel.Cholesky(gram, size, threshold, lambda work, tasks: share(work, tasks, threads), barred)
 
 
 def sum_products(rows: Rows, recipes: Array | None) -> Products:
@@ -56,7 +64,7 @@ def refine(rows: Rows, products: Products) -> Products:
     size = width - rows.n_targets
     barred: list[int] = []
     while True:
-        factor = kernel.Cholesky(sums, size, 1 / AMPLIFICATION, barred)
+        factor = cholesky(sums, size, 1 / AMPLIFICATION, rows.n_jobs, barred)
         dependent = factor.passed_over()
         if len(dependent) > DEPENDENT_SHARE * width or len(barred) > RETRIES:
             return Products(*rows.exact_products(basis), basis)

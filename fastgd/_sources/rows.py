@@ -11,7 +11,7 @@ from fastgd._native import kernel
 from fastgd._native.wide import Floats, Pairs
 from fastgd._sources.basis import Basis, Extent, exponent_of
 from fastgd._sources.table import FLOAT64, Array, Table, name_column
-from fastgd._sources.threads import fold, split
+from fastgd._sources.threads import fold, share, split
 
 Block = tuple[list[Array], list[Array], Array | None]
 
@@ -19,7 +19,7 @@ BLOCK_VALUES = 2**18  # read in one call: bounds a converted block, and the wait
 SAMPLE_ROWS = 32  # from which the basis is guessed; a poor guess costs a second pass
 BAND = 528  # rows of the products that one task sums; each band reads X again, but bounds a thread's memory
 SMALL_PANEL = 2560  # values, so that the panel stays in the first cache
-LARGE_PANEL = 2**15  # values, for the second cache
+SHORT_PANEL = 32  # rows; fewer would spend more on setting up than on them
 LONG_ROW = 8  # values; shorter rows fill vectors better as columns
 TALL_PANEL = 256  # rows, over which the cost of adding up a tile's lanes is spread
 
@@ -153,7 +153,7 @@ class Rows:
 
     def _panel(self, basis: Basis | None) -> Any:
         width = self.width(basis)
-        height = max(SMALL_PANEL // width, min(TALL_PANEL, LARGE_PANEL // width) if self.X.by_columns else 32)
+        height = max(SMALL_PANEL // width, TALL_PANEL // 2 if self.X.by_columns else SHORT_PANEL)
         height = min(height, self.n_rows)
         return kernel.Panel(self.X.n_columns, self.n_targets, height, basis)
 
@@ -174,15 +174,15 @@ class Rows:
         """Return X_b @ theta.T - y, or the predictions if there is no y. theta may begin with an intercept."""
         out = np.empty((self.n_rows, len(theta)), dtype)
 
-        def work(task: slice) -> bool:
-            panel, finite = self._line_panel(basis), True
-            for step in self._reads(task):
-                finite &= kernel.write_residuals(panel, self.block(step), theta, out[step])
-            return finite
+        finite = []
 
-        failed: list[bool] = []
-        fold(work, self._tasks(basis, len(theta)), lambda _, finite: finite or failed.append(True), self.n_jobs)
-        if failed:
+        def work(task: slice) -> None:
+            panel = self._line_panel(basis)
+            for step in self._reads(task):
+                finite.append(kernel.write_residuals(panel, self.block(step), theta, out[step]))
+
+        share(work, self._tasks(basis, len(theta)), self.n_jobs)
+        if not all(finite):
             self.require_finite()
         return out
 

@@ -10,7 +10,7 @@ from fastgd._native.wide import Floats, Pairs, Wide
 from fastgd._sources.basis import Basis
 from fastgd._sources.rows import BLOCK_VALUES, SAMPLE_ROWS, Rows, join_column_sums, no_column_sums, not_finite
 from fastgd._sources.table import FLOAT64, Array, Lazy, Table
-from fastgd._sources.threads import fold, split
+from fastgd._sources.threads import fold, share, split
 
 DENSE_SHARE = 0.1  # of the entries; a fuller matrix is summed faster as dense blocks
 PRODUCT_ROWS = 2**15  # in one running 106-bit sum, whose rounding must stay under the kernel's WIDE_NOISE
@@ -137,7 +137,7 @@ class SparseRows(Rows):
                     self.require_finite()
                 out[rows] = residuals.T
 
-        fold(work, self._stored_tasks(len(theta)), lambda *_: None, self.n_jobs)
+        share(work, self._stored_tasks(len(theta)), self.n_jobs)
         return out
 
     def gradient(self, theta: Floats, basis: Basis | None = None, *, loss_only: bool = False) -> tuple[Floats, Floats]:

@@ -85,6 +85,11 @@ def fold(
             helper.result()
 
 
+def share(work: Callable[[Task], object], tasks: Sequence[Task], n_jobs: int | None) -> None:
+    """Do tasks that write their own results."""
+    fold(work, tasks, lambda *_: None, n_jobs)
+
+
 @functools.cache
 def _pool() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(max_workers=1024, thread_name_prefix="fastgd")  # threads start only as they are needed
