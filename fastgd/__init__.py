@@ -2,6 +2,7 @@
 
 `LinearRegression`, `Ridge`, `PolynomialRegression` and `GDRegressor` are scikit-learn estimators. `residual`, `loss`,
 `gradient`, `gradient_descent` and `normal_equation` are the functions of `fastgd.reference` on a compiled kernel.
+`scale` scales features, `Moments` merges rows from anywhere, and `fastgd.plot` draws fits and descents.
 
 >>> import fastgd
 >>> fastgd.LinearRegression().fit([[0], [1], [2]], [1, 3, 5]).predict([[10]])
@@ -57,4 +58,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return sorted({*globals(), *__all__})
+    return sorted({*globals(), *__all__, "plot"})

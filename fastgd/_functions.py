@@ -7,10 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fastgd._native import kernel
 from fastgd._native.wide import Floats
 from fastgd._solvers.options import Options, read_theta
 from fastgd._solvers.problem import Problem, Solution
 from fastgd._solvers.routes import fit_by_descent, fit_exactly
+from fastgd._solvers.short import solve_short_through_origin
 from fastgd._sources.reading import read_rows, read_table
 from fastgd._sources.rows import Rows
 from fastgd._sources.terms import terms_of
@@ -27,6 +29,8 @@ def residual(theta: ArrayLike, X_b: ArrayLike, y: ArrayLike) -> Floats:
     >>> residual([1, 2], [[1, 0], [1, 1]], [1, 2])
     array([0., 1.])
     """
+    if (short := kernel.short_pass(theta, X_b, y, 0.0, kernel.RESIDUALS)) is not None:
+        return short
     rows = _read(X_b, y)
     return rows.residuals(_theta(theta, "theta", rows))[:, 0]
 
@@ -37,6 +41,8 @@ def loss(theta: ArrayLike, X_b: ArrayLike, y: ArrayLike) -> float:
     >>> loss([1, 2], [[1, 0], [1, 1]], [1, 2])
     0.5
     """
+    if (short := kernel.short_pass(theta, X_b, y, 0.0, kernel.LOSS)) is not None:
+        return short
     rows = _read(X_b, y)
     return float(rows.gradient(_theta(theta, "theta", rows), loss_only=True)[0][0]) / rows.n_rows
 
@@ -47,6 +53,8 @@ def gradient(theta: ArrayLike, X_b: ArrayLike, y: ArrayLike) -> Floats:
     >>> gradient([1, 2], [[1, 0], [1, 1]], [1, 2])
     array([1., 1.])
     """
+    if (short := kernel.short_pass(theta, X_b, y, 0.0, kernel.GRADIENT)) is not None:
+        return short
     rows = _read(X_b, y)
     return rows.gradient(_theta(theta, "theta", rows))[1][0] * (2 / rows.n_rows)
 
@@ -60,7 +68,7 @@ def normal_equation(X_b: ArrayLike, y: ArrayLike) -> Floats:
     array([1., 2.])
     """
     rows = _read(X_b, y)
-    return _answer(fit_exactly(rows, terms_of(rows.X.n_columns), AS_GIVEN))
+    return _answer(solve_short_through_origin(rows) or fit_exactly(rows, terms_of(rows.X.n_columns), AS_GIVEN))
 
 
 def gradient_descent(

@@ -1,18 +1,22 @@
 """A model's fitted state: how it is replaced in one step, finished on demand, and pickled."""
 
+import itertools
 import operator
+import sys
+import traceback
 import warnings
 from collections.abc import Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
 from fastgd._native.wide import Floats, Wide
 from fastgd._solvers.direct import solve
 from fastgd._solvers.problem import Geometry, Problem, Solution
 from fastgd._solvers.spectrum import dual_singular_values, singular_values
 from fastgd._sources.moments import Moments, require_format
+from fastgd._sources.rows import no_weight
 
 FORMAT = 1
 SOLVED = frozenset({"coef_", "intercept_", "solver_", "n_iter_", "_centred"})  # partial_fit leaves these until asked
@@ -78,9 +82,9 @@ class Fitted:
 
     def _solved_state(self, solution: Solution, problem: Problem, dtype: np.dtype, y_is_vector: bool) -> dict[str, Any]:
         for notice in solution.notices:
-            warnings.warn(notice, stacklevel=4)
+            warn(notice)
         if solution.shortfall:
-            warnings.warn(solution.shortfall, ConvergenceWarning, stacklevel=4)
+            warn(solution.shortfall, ConvergenceWarning)
         theta = solution.theta.astype(dtype, copy=False)
         is_flat = y_is_vector or (len(theta) == 1 and not self._keeps_target_axis)
         state = {
@@ -96,6 +100,8 @@ class Fitted:
             state["_moments"] = moments
             if not moments.terms.is_linear and solution.centred is not None:
                 state["_centred"] = solution.centred.high.copy()
+        if solution.singular is not None:
+            state["singular_"] = solution.singular.astype(dtype)
         if (geometry := solution.geometry) is not None:
             state["_geometry"] = geometry.products.pairs, geometry.exponent, geometry.weights
         if (trace := solution.trace) is not None:
@@ -108,6 +114,8 @@ class Fitted:
         """Work out, from the moments, what the fit left until it was asked for."""
         state = self.__dict__
         moments: Moments | None = state.get("_moments")
+        if moments is not None and not moments.n_rows and name in FITTED - {"feature_names_in_"}:
+            raise NotFittedError(str(no_weight()))
         if name in SOLVED and moments is not None and state.get("_unsolved"):
             problem = Problem(*state["_problem"])
             solved = self._solved_state(solve(moments, problem), problem, moments.dtype, moments.y_is_vector)
@@ -130,6 +138,13 @@ class Fitted:
     def __setstate__(self, state: dict[str, Any]) -> None:
         require_format(state["_format"], FORMAT)
         self.__dict__.update((name, value) for name, value in state.items() if name != "_format")
+
+
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
+    """Warn at the line that called fastgd, however deep the call has gone."""
+    modules = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(sys._getframe()))
+    inside = itertools.takewhile(lambda module: module.startswith("fastgd."), modules)
+    warnings.warn(message, category, stacklevel=1 + len(list(inside)))
 
 
 def column_state(n_features: int, names: Sequence[Any] | None) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from fastgd._estimators.predicting import Predicting
 from fastgd._estimators.summary import Summary, summarise_fit
 from fastgd._solvers import routes
 from fastgd._solvers.direct import solve
+from fastgd._solvers.iterative import NO_LIMITS, Limits
 from fastgd._solvers.options import Options
 from fastgd._solvers.problem import Problem, Solution
 from fastgd._sources.moments import Moments, summarise
@@ -91,8 +92,11 @@ class LeastSquares(Fitting):
         if self._parent_parameter():
             return self._fit_in_parent(X, y, sample_weight)
         problem, source = self._pose("fit"), self._open(X, y, sample_weight)
-        solution = routes.fit_exactly(source, self._terms(source.X.n_columns), problem, self.__dict__.get("max_iter"))
+        solution = routes.fit_exactly(source, self._terms(source.X.n_columns), problem, self._limits())
         return self._keep(solution, problem, source)
+
+    def _limits(self) -> Limits:
+        return NO_LIMITS
 
     def _fit_in_parent(self, X: Any, y: Any, sample_weight: Any) -> Self:
         raise NotImplementedError
@@ -141,7 +145,8 @@ class LeastSquares(Fitting):
         initial_theta : array or None
             The intercept, then the slopes. None is zeros.
         keep_path : bool
-            Whether to keep theta at the start and after each step, as `theta_path_`.
+            Whether to keep theta at the start and after each step, as `theta_path_`: (steps + 1, 1 + p), each row the
+            intercept and then the slopes, or (steps + 1, targets, 1 + p).
         verbose : bool
             Whether to show a progress bar, which needs the `progress` extra.
 
@@ -189,7 +194,7 @@ class LeastSquares(Fitting):
         [2.0, 1.0]
         """
         if not isinstance(moments, Moments):
-            raise TypeError(f"fit_moments takes a Moments, not a {type(moments).__name__}. Make one with Moments.of.")
+            raise TypeError(f"fit_moments takes a Moments, not {type(moments).__name__}. Make one with Moments.of.")
         problem, mine, theirs = self._pose("fit_moments"), self._terms(moments.n_features), moments.terms
         if (mine.degree, mine.interaction_only) != (theirs.degree, theirs.interaction_only):
             raise ValueError(

@@ -11,6 +11,7 @@ from sklearn.utils._param_validation import Interval
 
 from fastgd._estimators.fitted import FITTED
 from fastgd._estimators.least_squares import LeastSquares
+from fastgd._solvers.iterative import Limits
 
 
 class _StandIn(LeastSquares):
@@ -121,6 +122,9 @@ class Ridge(_StandIn, linear_model.Ridge):
 
     def _alpha(self) -> Any:
         return read_alpha(self.alpha)
+
+    def _limits(self) -> Limits:
+        return Limits(self.max_iter, self.tol)
 
     def _parent_parameter(self) -> str | None:
         return "positive=True" if self.positive else None if self.solver == "auto" else f"solver={self.solver!r}"

@@ -3,13 +3,16 @@
 import copy
 import functools
 import warnings
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.base import RegressorMixin
 from sklearn.exceptions import UndefinedMetricWarning
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from fastgd._estimators.fitted import Fitted
+from fastgd._estimators.fitted import Fitted, warn
+from fastgd._native import kernel
 from fastgd._native.wide import Floats
 from fastgd._sources.basis import Basis
 from fastgd._sources.partitions import Partitions, open_source
@@ -28,6 +31,11 @@ class Formula(NamedTuple):
 class Predicting(Fitted):
     def predict(self, X: Any) -> Any:
         """Return the predictions for X (n, p): (n,) for one target, else (n, targets). A Dask X gives a lazy array."""
+        state = self.__dict__
+        if "feature_names_in_" not in state and "_centred" not in state:
+            short = kernel.short_pass(state.get("coef_"), X, None, state.get("intercept_"), kernel.PREDICTIONS)
+            if short is not None:
+                return short
         formula = self._formula()
         source = open_source(X, None, None, self.__dict__.get("n_jobs"))
         self._check_columns(X, source.X, formula)
@@ -40,6 +48,8 @@ class Predicting(Fitted):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return R² = 1 - sum(w * (y - prediction) ** 2) / sum(w * (y - mean) ** 2), averaged over the targets."""
+        if type(self).predict is not Predicting.predict:  # a subclass is scored on its own predictions
+            return RegressorMixin.score(self, X, y, sample_weight)
         formula = self._formula()
         source = self._open(X, y, sample_weight)
         self._check_columns(X, source.X, formula)
@@ -48,7 +58,7 @@ class Predicting(Fitted):
         if not errors.weight:
             raise no_weight()
         if errors.rows < 2:
-            warnings.warn("R^2 score is not well-defined with less than two samples.", UndefinedMetricWarning, 2)
+            warn("R^2 score is not well-defined with less than two samples.", UndefinedMetricWarning)
             return float("nan")
         varies = errors.std > 0
         scores = np.where(varies, 1 - (errors.residual / np.where(varies, errors.std, 1)) ** 2, errors.residual == 0)
@@ -67,15 +77,27 @@ class Predicting(Fitted):
     def _check_columns(self, X: Any, table: Table, formula: Formula | None = None) -> None:
         fitted_names = self.__dict__.get("feature_names_in_")
         if (None if fitted_names is None else fitted_names.tolist()) != table.names:
-            # scikit-learn has the words for this; the copy has no count, which is checked below
-            stand_in = copy.copy(self)
-            stand_in.__dict__.pop("n_features_in_", None)
-            validate_data(stand_in, getattr(X, "_meta", X), reset=False, skip_check_array=True)
+            self._object_to_names(X, table.names)
         expected = formula.theta.shape[1] - 1 if formula and not formula.basis else self.n_features_in_
         if table.n_columns != expected:
             raise ValueError(
                 f"X has {table.n_columns} features, but {type(self).__name__} is expecting {expected} features as input."
             )
+
+    def _object_to_names(self, X: Any, names: Sequence[Any] | None) -> None:
+        """Warn or raise in scikit-learn's own words, which programs filter on."""
+        stand_in = copy.copy(self)
+        stand_in.__dict__.pop("n_features_in_", None)  # the count is checked apart
+        check = functools.partial(validate_data, stand_in, getattr(X, "_meta", X), reset=False, skip_check_array=True)
+        if not ("feature_names_in_" in self.__dict__ and names and all(isinstance(name, str) for name in names)):
+            check()
+            return
+        with warnings.catch_warnings(action="ignore"):  # it cannot read the names of every kind of frame
+            check()
+        raise ValueError(
+            "The feature names should match those that were passed during fit, in the same order: "
+            f"{self.feature_names_in_.tolist()}, not {list(names)}."
+        )
 
 
 def _predict_part(formula: Formula, dtype: np.dtype, ndim: int, X: Any) -> Array:

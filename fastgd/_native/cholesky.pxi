@@ -26,7 +26,10 @@ cdef class Cholesky:
     cdef readonly Py_ssize_t weakest  # the column that takes the greatest part in that direction
     cdef readonly double amplification  # by how much that column's coefficient magnifies an error in the sums
 
-    def __cinit__(self, const pair[:, ::1] gram, Py_ssize_t size, double threshold, share, barred=()):
+    def __init__(self, const pair[:, ::1] gram, Py_ssize_t size, double threshold, share, barred):
+        self.factorise(gram, size, threshold, share, barred)
+
+    cdef int factorise(self, const pair[:, ::1] gram, Py_ssize_t size, double threshold, share, barred) except -1:
         cdef Py_ssize_t j, width = gram.shape[0], rows = round_up(width, 12)
         require(size <= width == gram.shape[1])
         self.gram, self.size = gram, size
@@ -46,6 +49,7 @@ cdef class Cholesky:
                 share(self._fill_below, [(j, top) for top in range(j + COLUMN_GROUP, width, <int>ROW_GROUP)])
         with nogil:
             self.probe()
+        return 0
 
     def _fill_below(self, corner):
         self.fill(corner[0], corner[1], corner[1] + ROW_GROUP)
@@ -125,50 +129,37 @@ cdef class Cholesky:
         for j in range(self.size):
             coefficients[j] = plus(coefficients[j], widen(self.work[j] * self.scale[j]))
 
-    def regress(self, columns, Py_ssize_t rounds):
+    cpdef cnp.ndarray regress(self, columns, Py_ssize_t rounds):
         """Return each column's coefficients on the kept ones. Every round after the first refines them in 106 bits."""
-        result = new_matrix(len(columns) + 1, self.size, cnp.NPY_CDOUBLE)
-        cdef pair[:, ::1] out = result
-        cdef Py_ssize_t k, column, _, work = 0, last = out.shape[0] - 1
+        result, scratch = new_matrix(len(columns), self.size, cnp.NPY_CDOUBLE), new_vector(self.size, cnp.NPY_CDOUBLE)
+        cdef wide* out = <wide*>cnp.PyArray_DATA(result)
+        cdef wide* residual = <wide*>cnp.PyArray_DATA(scratch)
+        cdef Py_ssize_t k, column, _, work = 0
         for k, column in enumerate(columns):
             require(0 <= column < self.gram.shape[0])
             with nogil:
                 for _ in range(rounds):
-                    self.improve(column, wide_row(out, k), wide_row(out, last))
+                    self.improve(column, out + k * self.size, residual)
                     pause(&work, WIDE_WORK * self.size * self.size)
-        return result[:last]
+        return result
 
     def passed_over(self):
         """Return the columns that were passed over and are not all zeros."""
         return [j for j in range(self.size) if self.scale[j] and not self.inverse[j]]
 
-    def least_unexplained(self):
+    cpdef double least_unexplained(self):
         """Return the smallest share of a target that the kept columns leave unexplained."""
-        return min([self.left[j] for j in range(self.size, self.gram.shape[0]) if self.scale[j]], default=1.0)
-
-    def clears(self, const double[::1] floor):
-        """Tell whether every column but those of zeros was kept, with every direction well above the floor."""
         cdef Py_ssize_t j
-        require(floor.shape[0] == self.size)
-        for j in range(self.size):
+        cdef double least = 1
+        for j in range(self.size, self.gram.shape[0]):
+            least = min(least, self.left[j]) if self.scale[j] else least
+        return least
+
+    cpdef bint clears(self, cnp.ndarray floors, Py_ssize_t first=0) except -1:
+        """Tell whether every column from `first` on, but those of zeros, was kept, and lies well above the floor."""
+        cdef Py_ssize_t j
+        cdef const double* floor = <double*>vector_data(floors, cnp.NPY_DOUBLE, self.size)
+        for j in range(first, self.size):
             if self.scale[j] and not (self.inverse[j] and self.smallest > 16 * floor[j] * self.scale[j] ** 2):
                 return False
         return True
-
-
-def unshift(const pair[:, ::1] coefficients, basis):
-    """Return, in the user's units, the theta of each target from its coefficients on a linear basis."""
-    cdef const double[::1] shift = basis.shift
-    cdef const int[::1] exponent = basis.exponent
-    cdef Py_ssize_t j, k, variables = coefficients.shape[1] - 1
-    cdef wide intercept
-    require(shift.shape[0] == variables + coefficients.shape[0])
-    result = new_matrix(coefficients.shape[0], variables + 1, cnp.NPY_DOUBLE)
-    cdef double[:, ::1] theta = result
-    for k in range(coefficients.shape[0]):
-        intercept = plus(unpack(coefficients[k, 0]), widen(ldexp(shift[variables + k], -exponent[variables + k])))
-        for j in range(variables):
-            intercept = plus(intercept, times(unpack(coefficients[k, 1 + j]), widen(-ldexp(shift[j], -exponent[j]))))
-            theta[k, 1 + j] = ldexp(coefficients[k, 1 + j].real, exponent[variables + k] - exponent[j])
-        theta[k, 0] = ldexp(intercept.high, exponent[variables + k])
-    return result

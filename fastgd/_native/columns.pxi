@@ -16,7 +16,7 @@ cdef inline int exponent_of(double size) noexcept nogil:
     return max(-LARGEST_EXPONENT, min(exponent, LARGEST_EXPONENT))
 
 
-def survey(Py_ssize_t variables, Py_ssize_t targets, block, Py_ssize_t rows):
+cpdef tuple survey(Py_ssize_t variables, Py_ssize_t targets, block, Py_ssize_t rows):
     """Return (shift, exponent, weight exponent) that bring a sample's columns to about 0 ± 1.
 
     Each shift is the column's own value nearest its mean, so that a constant column becomes exactly zero, and whole
@@ -27,24 +27,30 @@ def survey(Py_ssize_t variables, Py_ssize_t targets, block, Py_ssize_t rows):
     cdef double* shift = <double*>cnp.PyArray_DATA(shifts)
     cdef int* exponent = <int*>cnp.PyArray_DATA(exponents)
     cdef Py_ssize_t i, j
-    cdef double mean, nearest, reach, weight = 0
+    cdef double mean, distance, nearest, reach, heaviest = 0, weight = 0
     cdef const double* column
     panel.read(block)
     if not panel.advance():
         return shifts, exponents, 0
     cdef const double* weights = panel.row_weights()
+    cdef double* shares = &panel.columns[panel.scratch, 0]
     for i in range(panel.rows):
-        weight += weights[i]
+        heaviest = max(heaviest, weights[i])
+    for i in range(panel.rows):
+        weight += weights[i] / heaviest
+    for i in range(panel.rows):
+        shares[i] = weights[i] / heaviest / weight
     for j in range(variables + targets):
         column = &panel.columns[1 + j, 0]
-        mean, nearest, reach = dot(column, weights, panel.padded) / weight, INFINITY, 0
+        mean, nearest, reach = dot(column, shares, panel.padded), INFINITY, 0
         for i in range(panel.rows):
             if weights[i] > 0:
-                reach = max(reach, fabs(column[i] - mean))
-                if not fabs(column[i] - mean) >= nearest:
-                    shift[j], nearest = column[i], fabs(column[i] - mean)
-        exponent[j] = exponent_of(reach if reach > nearest else fabs(shift[j]))
-    return shifts, exponents, exponent_of(weight) // 2 if panel.weighted else 0
+                distance = fabs(column[i] / 2 - mean / 2)  # in halves, which cannot overflow
+                reach = max(reach, distance)
+                if not distance >= nearest:
+                    shift[j], nearest = column[i], distance
+        exponent[j] = exponent_of(reach) + 1 if reach > nearest else exponent_of(fabs(shift[j]))
+    return shifts, exponents, exponent_of(heaviest) // 2
 
 
 def add_extent(Panel panel, block, double[:, ::1] out):
@@ -79,7 +85,7 @@ def add_extent(Panel panel, block, double[:, ::1] out):
                     out[2, j], out[3, j] = min(out[2, j], lane(least, k)), max(out[3, j], lane(most, k))
 
 
-def is_well_placed(const pair[:, ::1] sums):
+cpdef bint is_well_placed(const pair[:, ::1] sums, bint centred=True):
     """Tell whether the basis suited the data: no sum overflowed or vanished, and no shift lay far from its mean."""
     cdef Py_ssize_t j, k
     cdef double squares, weight = sums[0, 0].real
@@ -89,23 +95,24 @@ def is_well_placed(const pair[:, ::1] sums):
             for k in range(sums.shape[1]):
                 if sums[j, k].real != 0:
                     return False
-        elif not 1e-120 < squares < 1e120 or j and sums[j, 0].real ** 2 > (1 - 1e-6) * weight * squares:
+        elif not 1e-120 < squares < 1e120 or centred and j and sums[j, 0].real ** 2 > (1 - 1e-6) * weight * squares:
             return False
     return True
 
 
-def rounding_floor(const pair[:, ::1] sums, basis, const double[::1] eps):
-    """Return, for [1, terms], the sum of squares below which a column's variation is only rounding.
+cpdef cnp.ndarray rounding_floor(const pair[:, ::1] sums, basis, cnp.ndarray dtype_eps):
+    """Return, for [1, terms], the sum of squares below which a column's variation may be only rounding.
 
     A variable's is set by its dtype and its size before centring. A term inherits the worse share of its two factors.
     """
-    cdef const double[::1] shift = basis.shift
-    cdef const int[::1] exponent = basis.exponent
     cdef const Py_ssize_t[:, ::1] recipes = basis.recipes
-    cdef Py_ssize_t j, factor, variables = eps.shape[0]
+    cdef Py_ssize_t j, factor, variables = len(dtype_eps)
     cdef Py_ssize_t size = 1 + variables + (0 if recipes is None else recipes.shape[0])
+    cdef const double* eps = <double*>vector_data(dtype_eps, cnp.NPY_DOUBLE, variables)
+    cdef const double* shift = <double*>vector_data(basis.shift, cnp.NPY_DOUBLE, variables + sums.shape[0] - size)
+    cdef const int* exponent = <int*>vector_data(basis.exponent, cnp.NPY_INT, variables + sums.shape[0] - size)
     cdef double centre, squares
-    require(size <= sums.shape[0] and variables <= shift.shape[0])
+    require(size <= sums.shape[0])
     floors = new_vector(size, cnp.NPY_DOUBLE)
     cdef double* floor = <double*>cnp.PyArray_DATA(floors)
     for j in range(size):
@@ -119,3 +126,22 @@ def rounding_floor(const pair[:, ::1] sums, basis, const double[::1] eps):
             for factor in recipes[j - 1 - variables]:
                 floor[j] = max(floor[j], squares * floor[factor] / sums[factor, factor].real)
     return floors
+
+
+cpdef cnp.ndarray unshift(cnp.ndarray centred, basis):
+    """Return, in the user's units, the theta of each target from its coefficients on a linear basis."""
+    cdef Py_ssize_t j, k, targets = len(centred), variables = cnp.PyArray_SIZE(centred) // targets - 1
+    cdef const wide* coefficients = <wide*>vector_data(centred, cnp.NPY_CDOUBLE, targets * (1 + variables))
+    cdef const double* shift = <double*>vector_data(basis.shift, cnp.NPY_DOUBLE, variables + targets)
+    cdef const int* exponent = <int*>vector_data(basis.exponent, cnp.NPY_INT, variables + targets)
+    cdef wide intercept
+    result = new_matrix(targets, 1 + variables, cnp.NPY_DOUBLE)
+    cdef double* theta = <double*>cnp.PyArray_DATA(result)
+    for k in range(variables, variables + targets):
+        intercept = plus(coefficients[0], widen(ldexp(shift[k], -exponent[k])))
+        for j in range(variables):
+            intercept = plus(intercept, times(coefficients[1 + j], widen(-ldexp(shift[j], -exponent[j]))))
+            theta[1 + j] = ldexp(coefficients[1 + j].high, exponent[k] - exponent[j])
+        theta[0] = ldexp(intercept.high, exponent[k])
+        coefficients, theta = coefficients + 1 + variables, theta + 1 + variables
+    return result

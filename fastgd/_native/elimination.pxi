@@ -1,5 +1,7 @@
 # Gauss-Jordan elimination in 106 bits, for problems that are singular or too close to it for float64.
 
+cdef double CANCELLED = 1e-22  # of its terms; leaves room for ill conditioning above 106-bit rounding
+
 
 cdef inline Py_ssize_t clearest(const pair[:, ::1] gram, const double[::1] floor, const cnp.uint8_t[::1] tried) noexcept nogil:
     """Return the untried column that stands furthest above its floor, or -1."""
@@ -59,7 +61,8 @@ def row_reduce(pair[:, ::1] rows, Py_ssize_t size):
     """
     cdef Py_ssize_t i, j, k, best, work = 0, width = rows.shape[1]
     cdef wide* row
-    cdef wide pivot
+    cdef wide* other
+    cdef wide pivot, share
     require(0 < size <= width)
     with nogil:
         for k in range(rows.shape[0]):
@@ -73,7 +76,10 @@ def row_reduce(pair[:, ::1] rows, Py_ssize_t size):
             for j in range(width):
                 row[j] = over(row[j], pivot)
             for i in range(rows.shape[0]):
-                if i != k:
-                    add_multiple(wide_row(rows, i), negated(unpack(rows[i, best])), row, width)
-                    rows[i, best] = 0
+                if i != k and rows[i, best].real != 0:
+                    other, share = wide_row(rows, i), unpack(rows[i, best])
+                    add_multiple(other, negated(share), row, width)
+                    for j in range(size):  # what cancelled is zero: its rounding could outweigh a small column
+                        if fabs(other[j].high) < CANCELLED * fabs(share.high * row[j].high):
+                            other[j] = widen(0)
             pause(&work, WIDE_WORK * rows.shape[0] * width)

@@ -79,7 +79,7 @@ cdef void add_panel_products(Panel panel, Py_ssize_t first, Py_ssize_t last, dou
         left += SHEET
 
 
-def add_products(Panel panel, block, Py_ssize_t first, double[:, :, ::1] out):
+cpdef add_products(Panel panel, block, Py_ssize_t first, double[:, :, ::1] out):
     """Add a block to a band of the lower triangle of the products, which is out[0] + out[1] and starts at row `first`.
 
     It has the columns up to its last row, rounded up to a multiple of four.

@@ -103,6 +103,7 @@ def sparse_residuals(
     """residuals += X @ slopes. If asked, add [r, 1, X].T @ (weights * r) to `sums` too, in the same reading of X."""
     cdef Py_ssize_t i, k, first, last
     cdef double value, squares = 0, weighted_sum = 0
+    cdef const double* top = &values[0] if values.shape[0] else NULL
     cdef bint with_sums = sums is not None
     check_rows(starts, indices, values.shape[0], slopes.shape[0])
     require(residuals.shape[0] == starts.shape[0] - 1)
@@ -110,6 +111,8 @@ def sparse_residuals(
     with nogil:
         for i in range(residuals.shape[0]):
             first, last, value = starts[i] - starts[0], starts[i + 1] - starts[0], 0
+            for k in range(2):  # each mispredicted row length stops the processor from reading ahead by itself
+                prefetch(top + first + 256 + 8 * k)
             for k in range(first, last):
                 value += values[k] * slopes[indices[k]]
             residuals[i] += value

@@ -19,8 +19,7 @@ from fastgd._sources.moments import Moments, flattened
 from fastgd._sources.rows import Rows, no_weight
 
 SHORTFALL = 1e-3  # of y's variance: how far above its minimum J may end without a warning
-ARRIVED = 1e-11  # of y's spread: an error in each column's effect that needs no last step
-CLOSE = 1e-8  # the same, for a descent that ran out of steps to count as converged
+CLOSE = 1e-8  # of y's spread: the error in each column's effect with which a descent that ran out of steps has converged
 SCOUTING_STEPS = 10  # conjugate steps that estimate the shortfall where no optimum is at hand
 
 
@@ -109,16 +108,16 @@ def _finish(
     A flat gradient proves little along nearly dependent columns, and scaled steps do not lead to the shortest slopes.
     One more step, preconditioned by the direct solve, is Newton's: it lands on that solve's answer.
     """
-    slopes = solution.theta.shape[1] - 1
-    spread = np.where(extent.std > 0, extent.std, abs(extent.mean) + 1)
-    error = solution.theta - optimum.theta
-    effects = np.column_stack([error[:, 0] + error[:, 1:] @ extent.mean[:slopes], error[:, 1:] * spread[:slopes]])
-    terms = abs(optimum.theta[:, 0]) + abs(optimum.theta[:, 1:]) @ np.hypot(extent.mean, extent.std)[:slopes]
-    distance = max(np.max(abs(effects) / spread[slopes:, None]), np.max(abs(error[:, 0]) / np.where(terms, terms, 1)))
     solution.rank, solution.geometry, solution.notices = optimum.rank, optimum.geometry, optimum.notices
-    if walk.options.epsilon or not walk.steps_left or not (stopped and distance > ARRIVED):
-        return solution, bool(stopped if walk.options.epsilon else distance < CLOSE)
-    walk.record(np.array([_loss(optimum, walk.objective, extent, problem)]), optimum.theta[None])
+    if walk.options.epsilon:
+        return solution, stopped
+    error = solution.theta - optimum.theta
+    if not walk.steps_left:
+        slopes, spread = error.shape[1] - 1, np.where(extent.std > 0, extent.std, abs(extent.mean) + 1)
+        effects = np.column_stack([error[:, 0] + error[:, 1:] @ extent.mean[:slopes], error[:, 1:] * spread[:slopes]])
+        return solution, bool((abs(effects) < CLOSE * spread[slopes:, None]).all())
+    if error.any():
+        walk.record(np.array([_loss(optimum, walk.objective, extent, problem)]), optimum.theta[None])
     optimum.solver = solution.solver
     return optimum, True
 

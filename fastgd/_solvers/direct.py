@@ -45,13 +45,13 @@ def _solve_one(moments: Moments, alpha: float, fit_intercept: bool, n_jobs: int 
     if factor and (factor.rank == size or (fit_intercept and moments.terms.is_linear)):
         return equations.centred(refined(factor, range(size, len(gram)))), factor.rank - fit_intercept, ()
 
-    elimination = Elimination(gram, equations.floor)
+    elimination = equations.eliminate()
     unknowns = Wide.zeros(moments.n_targets, size)
     unknowns[:, elimination.kept] = elimination.coefficients()
     notices = _lost_columns(equations, elimination) if fit_intercept else ()
     if alpha:  # a penalty this slight settles a dependence less exactly than the shortest slopes do, and agrees with them
         centred, equations = equations.centred(unknowns), Equations(moments, 0, fit_intercept)
-        unknowns, elimination = centred[:, equations.unknowns], Elimination(equations.gram, equations.floor)
+        unknowns, elimination = centred[:, equations.unknowns], equations.eliminate()
     kept, dropped = elimination.kept, elimination.dropped
     if len(dropped) and len(kept) > fit_intercept:
         dependence = elimination.dependence()

@@ -16,6 +16,7 @@ from fastgd._sources.basis import Basis, exponent_of
 from fastgd._sources.precision import AMPLIFICATION, Products, first_pass, refine
 from fastgd._sources.rows import Rows, no_weight
 from fastgd._sources.table import Array
+from fastgd._sources.threads import share
 
 UNIT_RATIO = 1e9  # of the largest column's spread to the smallest's; beyond it, the products lose the small ones
 ROW_RATIO = 30  # of the longest row to the shortest; beyond it, float64's rounding of the one swamps the other
@@ -79,7 +80,12 @@ def solve_dual(rows: Rows, problem: Problem, *, may_decline: bool) -> Solution |
         combination[np.ix_(chosen, used)] = solved
 
     theta = np.zeros((rows.n_targets, 1 + rows.X.n_columns))
-    theta[:, 1:] = np.ldexp(_combine(flipped, combination, basis, needs_wide), -exponent)
+    if needs_wide:
+        theta[:, 1:] = np.ldexp(_combine_exactly(flipped, combination, basis), -exponent)
+    elif origin is None or row_squares.max() > ROW_RATIO**2 * inner.high.diagonal().max():
+        theta[:, 1:] = np.ldexp(flipped.residuals(combination.high.copy(), basis).T, -exponent)
+    else:
+        theta[:, 1:] = _combine_in_place(flipped, np.ldexp(combination.high, -exponent), origin, origin_row, exponent)
     if origin is not None:
         residuals = (targets - combination[:, used] @ inner).high
         theta[:, 0] = y[origin] - (theta[:, 1:] * origin_row).sum(axis=1) + (residuals * weights[used]).sum(axis=1) / weights.sum()
@@ -142,12 +148,21 @@ def _has_mixed_units(rows: Rows) -> bool:
     return bool(len(spreads)) and spreads.min() < max(spreads.max() / UNIT_RATIO, 1e3 * rounding)
 
 
-def _combine(flipped: _Flipped, combination: Wide, basis: Basis, needs_wide: bool) -> Floats:
+def _combine_in_place(flipped: _Flipped, combination: Floats, origin: int, origin_row: Floats, exponent: int) -> Floats:
+    """Return the slopes without subtracting the origin from each row, which is quicker, and safe when it is near."""
+    combination[:, origin] = -combination.sum(axis=1)
+    slopes = flipped.residuals(combination).T
+    rounding = 1e-15 * abs(combination).sum(axis=1, keepdims=True) * abs(origin_row)
+    return np.ldexp(np.where(abs(slopes) > rounding, slopes, 0), -exponent)  # as a constant column's must be
+
+
+def _combine_exactly(flipped: _Flipped, combination: Wide, basis: Basis) -> Floats:
     """Return combination @ (X - origin), scaled as the basis says."""
-    if not needs_wide:
-        return flipped.residuals(np.ascontiguousarray(combination.high), basis).T
     slopes = np.empty((len(combination), flipped.n_rows))
-    for columns in flipped.steps(slice(0, flipped.n_rows)):
+
+    def combine(columns: slice) -> None:
         block = np.ldexp(flipped.X.dense(columns).T, -basis.exponent[0])
         slopes[:, columns] = (combination @ (Wide(block) - (block[basis.origin - 1] if basis.origin else 0))).high
+
+    share(combine, list(flipped.steps(slice(0, flipped.n_rows))), flipped.n_jobs)
     return slopes

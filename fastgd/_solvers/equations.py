@@ -4,6 +4,7 @@ import numpy as np
 
 from fastgd._native import kernel
 from fastgd._native.wide import Floats, Wide
+from fastgd._solvers.gram import Elimination
 from fastgd._solvers.units import Units
 from fastgd._sources.moments import Moments, rounding_floor
 
@@ -51,6 +52,29 @@ class Equations:
         self._reduction[:, fixed] = shares
         self.gram = self.gram.transformed(self._reduction)
         self.floor: Floats = self.floor[self.unknowns] + shares.high[: size - 1] ** 2 * self.floor[fixed]
+
+    def eliminate(self) -> Elimination:
+        """Eliminate in 106 bits, dropping each direction that the rounding of X could account for."""
+        elimination = Elimination(self.gram, self.floor)
+        if self.moments.terms.is_linear or not len(elimination.dropped):
+            return elimination
+        # The floor takes each term's rounding as independent. All come from the same x, so they are far smaller in
+        # the combinations that cancel.
+        noise = kernel.WIDE_NOISE * abs(self.gram.high.diagonal()[: len(self.floor)])
+        floor = np.full(len(noise), np.inf)
+        kept = Elimination(self.gram - self._rounding_of_terms(), noise).kept
+        floor[kept] = noise[kept] / 4  # they have passed once already
+        return Elimination(self.gram, floor)
+
+    def _rounding_of_terms(self) -> Wide:
+        """Return the Gram matrix of the changes that rounding each variable would make, by the terms' derivatives."""
+        sums = self.moments.sums
+        errors = rounding_floor(self.moments)[1:] / sums.high[0, 0]
+        rounding = Wide.zeros(len(sums), len(sums))
+        for error, (columns, powers, quotients) in zip(errors, self.moments.terms.derivatives(), strict=False):
+            square = np.ix_(columns, columns)
+            rounding[square] = rounding[square] + sums[np.ix_(quotients, quotients)] * np.outer(powers, powers) * error
+        return rounding if self._reduction is None else rounding.transformed(self._reduction)
 
     def directions(self, unknowns: Wide) -> Wide:
         """Return, on [1, terms], the change that each row of changes in the unknowns makes."""

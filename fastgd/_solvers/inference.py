@@ -7,7 +7,6 @@ import numpy as np
 from fastgd._native.wide import Floats, Wide
 from fastgd._solvers.direct import solve
 from fastgd._solvers.equations import Equations
-from fastgd._solvers.gram import Elimination
 from fastgd._solvers.problem import Problem
 from fastgd._solvers.units import Units, residual_squares
 from fastgd._sources.moments import Moments
@@ -27,7 +26,7 @@ def analyse(moments: Moments, fit_intercept: bool) -> Analysis:
     solution, units = solve(moments, Problem(0.0, fit_intercept)), Units(moments)
     assert solution.centred is not None
     equations = Equations(moments, 0, fit_intercept)
-    elimination = Elimination(equations.gram, equations.floor)
+    elimination = equations.eliminate()
     rank, sums = len(elimination.kept), moments.sums
 
     has_constant = fit_intercept or solve(moments, Problem(0.0, True)).rank == rank - 1

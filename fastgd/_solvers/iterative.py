@@ -1,6 +1,7 @@
 """Sparse matrices with too many columns for moments: conjugate gradient on the stored entries."""
 
 import itertools
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,7 +16,15 @@ TOLERANCE = 1e-10  # of the standardised gradient's first size
 TOLERATED_RATIO, TOLERATED_WHEN_WIDE = 2.0**6, 2.0**16
 
 
-def solve_iteratively(rows: Rows, problem: Problem, max_iter: int | None) -> Solution:
+class Limits(NamedTuple):
+    max_iter: int | None = None
+    tol: float | None = None  # counts only where it is stricter than TOLERANCE
+
+
+NO_LIMITS = Limits()
+
+
+def solve_iteratively(rows: Rows, problem: Problem, limits: Limits) -> Solution:
     p, extent = rows.X.n_columns, rows.extent()
     coordinates = scaled_coordinates(extent, p, "std", problem)
     std = coordinates.spread
@@ -23,6 +32,7 @@ def solve_iteratively(rows: Rows, problem: Problem, max_iter: int | None) -> Sol
     usual = np.median(ranges[ranges > 0]) if ranges.any() else 1.0
     ratio = TOLERATED_RATIO if rows.n_rows > p else TOLERATED_WHEN_WIDE
     spread = np.where((ranges > usual * ratio) | (ranges < usual / ratio), std, usual)
+    spread = np.maximum(spread, np.sqrt(np.max(problem.alpha) / extent.weight))
     coordinates.spread = np.where(ranges > 0, spread, np.inf)  # so constant columns never move
     objective = OnRows(rows, problem, coordinates, extent)
 
@@ -31,8 +41,9 @@ def solve_iteratively(rows: Rows, problem: Problem, max_iter: int | None) -> Sol
         point[:, 0] = np.ldexp(extent.mean[p:], -coordinates.y_exponent)
     slope = objective.measure(point)[1]
     metric = np.append(1, np.where(ranges > 0, spread / std, 0))[coordinates.first :]
-    limit = max_iter or 1000 + 4 * min(rows.n_rows, p)
-    steps = conjugate_steps(objective, point, slope, TOLERANCE, metric=metric)
+    limit = limits.max_iter or 1000 + 4 * min(rows.n_rows, p)
+    tolerance = TOLERANCE if limits.tol is None else np.clip(limits.tol, 1e-15, TOLERANCE)
+    steps = conjugate_steps(objective, point, slope, tolerance, metric=metric)
     count, done = 0, not slope.any()
     for step in itertools.islice(steps, limit):
         count, (point, _, done) = count + 1, step

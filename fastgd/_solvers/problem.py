@@ -46,6 +46,7 @@ class Solution:
     moments: Moments | None = None
     centred: Wide | None = None  # the coefficients on the moments' own [1, terms]
     geometry: Geometry | None = None
+    singular: Floats | None = None  # only from a route that keeps nothing to find them from later
     n_iter: int | None = None
     trace: Trace | None = None
     notices: tuple[str, ...] = ()  # about the data

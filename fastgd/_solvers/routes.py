@@ -5,9 +5,11 @@ import numpy as np
 from fastgd._solvers.descent import SCOUTING_STEPS, descend_on_moments, descend_on_rows
 from fastgd._solvers.direct import solve
 from fastgd._solvers.dual import solve_dual
-from fastgd._solvers.iterative import solve_iteratively
+from fastgd._solvers.iterative import NO_LIMITS, Limits, solve_iteratively
 from fastgd._solvers.options import Options
 from fastgd._solvers.problem import Problem, Solution
+from fastgd._solvers.short import solve_short
+from fastgd._solvers.spectrum import singular_values
 from fastgd._sources.moments import summarise
 from fastgd._sources.partitions import Partitions, raw_column_sums, term_range
 from fastgd._sources.rows import Rows
@@ -23,25 +25,29 @@ COLUMNS_PER_PASS = 32  # summing the moments costs about one gradient pass for t
 Source = Rows | Partitions
 
 
-def fit_exactly(source: Source, terms: Terms, problem: Problem, max_iter: int | None = None) -> Solution:
+def fit_exactly(source: Source, terms: Terms, problem: Problem, limits: Limits = NO_LIMITS) -> Solution:
     if terms.count > NARROW and isinstance(source, Rows) and _avoids_moments(source, terms):
         problem.check(source.n_targets)
         if isinstance(source, SparseRows):
-            return solve_iteratively(source, problem, max_iter)
+            return solve_iteratively(source, problem, limits)
         if solution := solve_dual(source, problem, may_decline=terms.count <= MOST_MIXED_COLUMNS):
             return solution
     return fit_normal(source, terms, problem)
 
 
 def fit_normal(source: Source, terms: Terms, problem: Problem) -> Solution:
+    alpha, fit_intercept = problem
+    plain = type(source) is Rows and fit_intercept and type(alpha) is float and not alpha
+    if plain and (solution := solve_short(source, terms)):
+        return solution
     if isinstance(source, Partitions):
-        moments, factor = source.moments(terms)[0], None
+        moments, factor, n_jobs = source.moments(terms)[0], None, 1
     elif source.n_targets > 2 * max(TARGET_GROUP, terms.count) and terms.is_linear:
         return _fit_in_groups(source, terms, problem)
     else:
-        moments, factor = summarise(source, terms)
+        (moments, factor), n_jobs = summarise(source, terms), source.n_jobs
     problem.check(moments.n_targets)
-    return solve(moments, problem, source.n_jobs, factor)
+    return solve(moments, problem, n_jobs, factor)
 
 
 def fit_by_descent(source: Source, terms: Terms, problem: Problem, options: Options) -> Solution:
@@ -73,4 +79,6 @@ def _fit_in_groups(rows: Rows, terms: Terms, problem: Problem) -> Solution:
         alpha = problem.alpha if isinstance(problem.alpha, float) else problem.alpha[group]
         part = fit_normal(rows.with_y(rows.y.select(group)), terms, problem._replace(alpha=alpha))
         thetas.append(part.theta)
-    return Solution(np.vstack(thetas), part.solver, part.rank, notices=part.notices)
+    assert part.moments is not None
+    singular = singular_values(part.moments, problem.fit_intercept)
+    return Solution(np.vstack(thetas), part.solver, part.rank, singular=singular, notices=part.notices)

@@ -1,7 +1,6 @@
 """Take the steps of a descent, and record them."""
 
 import contextlib
-import decimal
 import itertools
 from collections.abc import Iterator
 from typing import Any
@@ -30,6 +29,15 @@ class DivergenceError(ValueError):
     eta : float
     method : str
         Those of the descent.
+
+    Examples
+    --------
+    >>> import fastgd
+    >>> try:
+    ...     fastgd.gradient_descent([[1], [2]], [1, 2], [0], eta=1)
+    ... except fastgd.DivergenceError as error:
+    ...     print(error.loss_history)
+    [ 2.5 40. ]
     """
 
     __module__ = "fastgd"
@@ -84,8 +92,11 @@ class Walk:
             from tqdm.auto import tqdm
         except ImportError as error:
             raise ImportError("verbose=True needs tqdm. Install fastgd with its 'progress' extra.") from error
-        with tqdm(total=self.steps_left, unit="step", desc=self.options.method) as self._bar:
+        layout = "{l_bar}{bar}| step {n}/{total} [{elapsed}<{remaining}{postfix}]"
+        with tqdm(total=self.steps_left, desc=self.options.method, bar_format=layout) as bar:
+            self._bar = bar
             yield
+            bar.total = bar.n  # a descent that stops early is finished, not failed
         self._bar = None
 
     def _conjugate(self) -> bool:
@@ -157,10 +168,9 @@ class Walk:
             if np.isfinite(losses).all():
                 return
             raise ValueError("J overflows float64. Scale y down, or start from a smaller initial_theta.")
-        bound = float(decimal.Context(5, decimal.ROUND_DOWN).create_decimal(2 / curvature))
         error = DivergenceError(
             f"The descent diverged: J rose at step {self.steps + len(losses)} with eta={eta:g}. On these columns eta "
-            f"must be below {bound:.5g}. Lower it, scale the columns, or call fit_gd without eta."
+            f"must be below {2 / curvature:.5g}. Lower it, scale the columns, or call fit_gd without eta."
         )
         error.loss_history = np.concatenate([*self.losses, np.ldexp(losses, self._unit)])
         error.eta, error.method = eta, method

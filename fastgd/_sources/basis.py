@@ -44,6 +44,6 @@ class Extent(NamedTuple):
         return self.shift + self.offset
 
 
-def exponent_of(size: Floats) -> NDArray[np.intc]:
-    """Return the power of two that brings each size to about 1."""
-    return np.minimum(np.maximum(np.frexp(size)[1], -LARGEST_EXPONENT), LARGEST_EXPONENT)
+def exponent_of(size: Floats, unit: NDArray[np.intc] | int = 0) -> NDArray[np.intc]:
+    """Return the power of two that brings each size * 2 ** unit to about 1."""
+    return np.minimum(np.maximum(np.frexp(size)[1] + unit, -LARGEST_EXPONENT), LARGEST_EXPONENT)

@@ -3,29 +3,18 @@
 import decimal
 import numbers
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
 
 from fastgd._sources.arrays import CAST_WITH_LOSS
-from fastgd._sources.table import FLOAT32, FLOAT64, Array, Lazy, NotNumericError, Table, name_column
+from fastgd._sources.table import FLOAT32, FLOAT64, Array, Lazy, NotNumericError, SparseFrame, Table, name_column
 
 SMALL_FRAME = 2**16  # values; copying this many is quicker than visiting the columns one by one
 BEYOND_NUMPY = (nw.Decimal, nw.Int128, nw.UInt128)
 
 Column = tuple[Array | Lazy, np.dtype]  # the values, and the dtype that says how they were rounded
-
-
-@dataclass(slots=True)
-class SparseFrame(Table):
-    """A pandas frame that stores only its non-zero values, and so is better read as a sparse matrix."""
-
-    frame: Any = None
-
-    def matrix(self) -> Any:
-        return self.frame.sparse.to_coo().tocsr()
 
 
 def read_frame(data: Any, label: str) -> Table | None:

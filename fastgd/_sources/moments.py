@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from fastgd._native import kernel
-from fastgd._native.wide import Floats, Wide
+from fastgd._native.wide import Floats, Pairs, Wide
 from fastgd._sources.basis import Basis, exponent_of
 from fastgd._sources.precision import Products, sum_products
 from fastgd._sources.rows import Rows
@@ -86,16 +86,14 @@ class Moments:
         if not isinstance(other, Moments):
             return NotImplemented
         self._require_same_columns(other)
-        if self.n_rows and other.n_rows:
-            basis = self._common_basis(other)
-            sums = self._sums_in(basis) + other._sums_in(basis)
-        else:
-            basis, sums = (self.basis, self.sums) if self.n_rows else (other.basis, other.sums)
+        if not (self.n_rows and other.n_rows):
+            return self if self.n_rows else other
+        basis = self._common_basis(other)
         return self._replace(
-            sums=sums,
+            sums=self._sums_in(basis) + other._sums_in(basis),
             basis=basis,
             n_rows=self.n_rows + other.n_rows,
-            eps=np.maximum(self.eps, other.eps),
+            eps=np.minimum(self.eps, other.eps),  # as if the rows had been joined, in the finer dtype
             dtype=np.promote_types(self.dtype, other.dtype),
             feature_names=other.feature_names if self.feature_names is None else self.feature_names,
         )
@@ -123,23 +121,26 @@ class Moments:
         ratio = np.log2(other.sums.high[0, 0] / self.sums.high[0, 0])
         ratio += 2 * (other.basis.weight_exponent - self.basis.weight_exponent)
         heavy, light = (other, self) if ratio > 0 else (self, other)
-        share = 1 / (1 + 2.0 ** min(abs(ratio), 1000))
-        (offset, spread), (light_offset, light_spread) = heavy._locate(), light._locate()
-        gap = (light.basis.shift - heavy.basis.shift) + light_offset - offset
+        share = 1 / (1 + 2.0 ** min(abs(ratio), 600 // self.terms.degree))  # any less would let the light sums overflow
+        unit = exponent_of(np.maximum(abs(heavy.basis.shift), abs(light.basis.shift)))  # in which nothing overflows
+        unit = np.maximum(unit, np.maximum(heavy.basis.exponent, light.basis.exponent))
+        (shift, offset, spread), (light_shift, light_offset, light_spread) = heavy._locate(unit), light._locate(unit)
+        gap = (light_shift - shift) + light_offset - offset
         offset = offset + share * gap
         spread = np.maximum(spread, np.sqrt(share) * np.maximum(light_spread, abs(gap)))
-        exponent = exponent_of(np.where(spread > 0, spread, heavy.basis.shift))
+        exponent = exponent_of(np.where(spread > 0, spread, shift), unit)
         if (abs(offset) <= spread).all() and (abs(exponent - heavy.basis.exponent) <= 6).all():
             return heavy.basis
-        return heavy.basis._replace(shift=heavy.basis.shift + offset, exponent=exponent)
+        return heavy.basis._replace(shift=np.ldexp(shift + offset, unit), exponent=exponent)
 
-    def _locate(self) -> tuple[Floats, Floats]:
-        """Return how far the mean of each column of [X, y] lies from its shift, and the root mean square about it."""
+    def _locate(self, unit: Any) -> tuple[Floats, Floats, Floats]:
+        """Return, over 2 ** unit, the shift of each column of [X, y], and its mean and root mean square about that."""
         sums, variables = self.sums.high, self.terms.variables
         both = np.array([sums[0, 1:], sums.diagonal()[1:]]) / sums[0, 0]
         if not self.terms.is_linear:
             both = np.delete(both, np.s_[variables : self.terms.count], axis=1)
-        return np.ldexp(both[0], self.basis.exponent), np.ldexp(np.sqrt(abs(both[1])), self.basis.exponent)
+        gain = self.basis.exponent - unit
+        return np.ldexp(self.basis.shift, -unit), np.ldexp(both[0], gain), np.ldexp(np.sqrt(abs(both[1])), gain)
 
     def _sums_in(self, basis: Basis) -> Wide:
         if basis is self.basis:
@@ -195,7 +196,6 @@ def require_format(found: int, newest: int) -> None:
 
 def summarise(rows: Rows, terms: Terms) -> tuple[Moments, Any]:
     """Return the moments of the rows, and their Cholesky factor if summing them produced one."""
-    assert rows.y is not None
     if terms.count + rows.n_targets > SURELY_FITS:
         require_memory(terms.count + rows.n_targets, f"X and y have {terms.count + rows.n_targets:,} columns")
     if rows.n_rows:
@@ -203,16 +203,15 @@ def summarise(rows: Rows, terms: Terms) -> tuple[Moments, Any]:
     else:
         basis = Basis.plain(terms.variables + rows.n_targets, terms.recipes)
         products = Products(Wide.zeros(rows.width(basis), rows.width(basis)).pairs, 0, basis)
-    moments = object.__new__(Moments)
-    moments.sums, moments.n_rows, moments.basis, moments.terms = (
-        Wide(products.sums),
-        products.count,
-        products.basis,
-        terms,
-    )
-    moments.eps, moments.dtype, moments.feature_names = rows.X.eps, rows.X.dtype, rows.X.names
-    moments.y_is_vector = rows.y.is_vector
-    return moments, products.factor
+    return moments_from(rows, terms, products.sums, products.count, products.basis), products.factor
+
+
+def moments_from(rows: Rows, terms: Terms, sums: Pairs, count: int, basis: Basis) -> Moments:
+    assert rows.y is not None
+    X, moments = rows.X, object.__new__(Moments)
+    moments.sums, moments.n_rows, moments.basis, moments.terms = Wide(sums), count, basis, terms
+    moments.eps, moments.dtype, moments.feature_names, moments.y_is_vector = X.eps, X.dtype, X.names, rows.y.is_vector
+    return moments
 
 
 def moved(moments: Moments, basis: Basis) -> Moments:

@@ -13,7 +13,7 @@ from fastgd._sources.table import Array
 from fastgd._sources.threads import share
 
 SMALL = 2e6  # rows × columns²; under it, 106 bits cost less than finding out whether they are needed
-AMPLIFICATION = 1e4  # of float64's rounding, into a coefficient: leaves a hundredfold margin to the promised 1e-10
+AMPLIFICATION = 1e4  # of float64's rounding, into a coefficient: errors are then near 1e-12, and 3e-11 if rows repeat
 UNEXPLAINED = 1e-6  # of y; below it, the residual sum of squares would cancel
 DEPENDENT_SHARE = 0.3  # of the columns; beyond it, summing everything again is the cheaper way
 THREADED_FACTOR = 400  # columns; a smaller factor is done before threads have met
@@ -36,7 +36,9 @@ def sum_products(rows: Rows, recipes: Array | None) -> Products:
     """Return the products of [1, terms, y], each direction accurate relative to its own size."""
     products = first_pass(rows, rows.guess_basis(recipes))
     if not kernel.is_well_placed(products.sums):
-        products = first_pass(rows, rows.safe_basis(recipes))
+        basis = rows.safe_basis(recipes)
+        rows = rows.with_weightless_at(basis.shift)
+        products = first_pass(rows, basis)
         if not np.isfinite(products.sums).all():
             raise ValueError("The polynomial terms of X overflow float64. Use a lower degree.")
     return refine(rows, products)

@@ -9,7 +9,7 @@ import numpy as np
 from fastgd._sources.arrays import read_array
 from fastgd._sources.rows import Rows
 from fastgd._sources.sparse import SparseRows
-from fastgd._sources.table import Array, Table
+from fastgd._sources.table import Array, SparseFrame, Table
 
 
 def read_table(data: Any, label: str) -> Table:
@@ -34,8 +34,11 @@ def read_rows(
         if X.ndim != 2:
             raise _not_2d(X.shape[0])
         rows: Rows = SparseRows(X, y, None, n_jobs)
+    elif type(table := read_table(X, "X")) is SparseFrame:
+        rows = SparseRows(table.matrix(), y, None, n_jobs)
+        rows.X.names = table.names
     else:
-        rows = Rows(read_table(X, "X"), y, None, n_jobs)
+        rows = Rows(table, y, None, n_jobs)
     X, n = rows.X, rows.n_rows
     if n == 0 and not may_be_empty:
         raise ValueError(
@@ -46,7 +49,8 @@ def read_rows(
     for label, table in (("X", X), ("y", y)):
         if table is not None and table.n_columns == 0:
             raise ValueError(
-                f"{label} has no columns: found array with 0 feature(s) (shape=({n}, 0)) while a minimum of 1 is required."
+                f"{label} has no columns: found array with 0 feature(s) (shape=({n}, 0)) "
+                "while a minimum of 1 is required."
             )
     if y is not None and y.n_rows != n:
         raise UnequalLengthsError(

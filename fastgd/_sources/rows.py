@@ -10,7 +10,7 @@ import numpy as np
 from fastgd._native import kernel
 from fastgd._native.wide import Floats, Pairs
 from fastgd._sources.basis import Basis, Extent, exponent_of
-from fastgd._sources.table import FLOAT64, Array, Table, name_column
+from fastgd._sources.table import FLOAT64, Array, Lazy, Table, name_column
 from fastgd._sources.threads import fold, share, split
 
 Block = tuple[list[Array], list[Array], Array | None]
@@ -42,9 +42,26 @@ class Rows:
     def only_y(self) -> "Rows":
         return Rows(Table([np.empty((self.n_rows, 0))], self.n_rows, 0, [FLOAT64]), self.y, self.weights, self.n_jobs)
 
+    def with_weightless_at(self, values: Floats) -> "Rows":
+        """Return rows in which those of weight 0 hold the given [X, y], and so cannot overflow, whatever they held."""
+        weights, p = self.weights, self.X.n_columns
+        if weights is None or weights.all():
+            return self
+
+        def masked(table: Table, fill: Floats) -> Table:
+            part = Lazy(lambda rows: np.where(weights[rows, None] > 0, table.dense(rows), fill))
+            return Table([part], self.n_rows, table.n_columns, [FLOAT64])
+
+        return Rows(masked(self.X, values[:p]), self.y and masked(self.y, values[p:]), weights, self.n_jobs)
+
     def block(self, rows: slice) -> Block:
         y, weights = self.y, self.weights
         return self.X.take(rows), [] if y is None else y.take(rows), None if weights is None else weights[rows]
+
+    def whole(self) -> Block:
+        """Return all the rows as one block, in less time than slicing takes."""
+        X, y = self.X.parts, [] if self.y is None else self.y.parts
+        return (X, y, self.weights) if kernel.reads_in_place(X + y) else self.block(slice(None))
 
     def steps(self, task: slice) -> Iterator[slice]:
         """Cut a task into blocks that are small enough to convert."""

@@ -33,7 +33,7 @@ class Lazy:
 class Table:
     """One 2-D part, or one 1-D part for each column."""
 
-    parts: Sequence[Array | Lazy]
+    parts: list[Any]  # each an array, or Lazy
     n_rows: int
     n_columns: int
     dtypes: Sequence[np.dtype]  # one for each part
@@ -93,6 +93,16 @@ class Table:
         if len(self.dtypes) == 1:
             return _uniform_eps(self.dtypes[0].char, self.n_columns)
         return np.concatenate([_uniform_eps(dtype.char, 1) for dtype in self.dtypes])
+
+
+@dataclass(slots=True)
+class SparseFrame(Table):
+    """A pandas frame that stores only its non-zero values, and so is better read as a sparse matrix."""
+
+    frame: Any = None
+
+    def matrix(self) -> Any:
+        return self.frame.sparse.to_coo().tocsr()
 
 
 @functools.lru_cache(maxsize=64)

@@ -6,7 +6,7 @@ import math
 import numbers
 import os
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,7 +17,7 @@ BYTES_PER_PRODUCT = 64  # the sums, in 106 bits, and the working copies that a s
 
 
 class Terms:
-    """The columns [1, terms] in the order of scikit-learn's PolynomialFeatures. Degree 1 is the variables themselves."""
+    """The columns [1, terms], in the order of scikit-learn's PolynomialFeatures."""
 
     def __init__(self, variables: int, degree: int, interaction_only: bool) -> None:
         self.variables, self.degree, self.interaction_only = variables, degree, interaction_only
@@ -57,6 +57,16 @@ class Terms:
             for place, variable in enumerate(term):
                 table[1 + variable, column] = self._columns[term[:place] + term[place + 1 :]]
         return table
+
+    def derivatives(self) -> Iterator[tuple[NDArray[np.intp], NDArray[np.intp], NDArray[np.intp]]]:
+        """Yield for each variable: the columns that hold it, its power in each, and those columns over it."""
+        for quotients in self._quotients[1:]:
+            columns = remaining = np.flatnonzero(quotients >= 0)
+            powers = np.zeros(len(columns), np.intp)
+            for _ in range(self.degree):
+                remaining = np.where(remaining >= 0, quotients[remaining], -1)
+                powers += remaining >= 0
+            yield columns, powers, quotients[columns]
 
     def names(self, variables: Sequence[str]) -> list[str]:
         powers = (Counter(term).items() for term in self._columns if term)

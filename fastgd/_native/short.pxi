@@ -1,0 +1,99 @@
+# The smallest calls, where Python's overhead is the whole cost. Each strings together the loops that large calls use,
+# and returns None for anything out of the ordinary, which the general path then solves or explains.
+
+cdef enum:
+    SHORT_VALUES = 65536  # of X; more are worth a panel's prefetching, and soon threads
+    SHORT_ROWS = 64  # at a time
+
+cdef enum Wanted:
+    WANT_PREDICTIONS, WANT_RESIDUALS, WANT_LOSS, WANT_GRADIENT
+
+PREDICTIONS, RESIDUALS, LOSS, GRADIENT = range(4)
+
+
+cdef inline bint is_plain(values, int dimensions):
+    if not cnp.PyArray_CheckExact(values):
+        return False
+    cdef cnp.ndarray array = <cnp.ndarray>values
+    return array.ndim == dimensions and cnp.PyArray_TYPE(array) == cnp.NPY_DOUBLE and cnp.PyArray_ISCARRAY_RO(array)
+
+
+def short_pass(slopes, X, y, intercept, int wanted):
+    """Return intercept + X @ slopes (y is then None), its residuals, their mean square or its gradient."""
+    if not (is_plain(X, 2) and is_plain(slopes, 1) and (wanted == WANT_PREDICTIONS or is_plain(y, 1)) and isinstance(intercept, float)):
+        return None
+    cdef Py_ssize_t i, start = 0, rows = cnp.PyArray_DIM(X, 0), width = cnp.PyArray_DIM(X, 1)
+    if not 0 < rows * width <= SHORT_VALUES or len(slopes) != width or y is not None and len(y) != rows:
+        return None
+    result = new_vector(rows if wanted <= WANT_RESIDUALS else width + LANES, cnp.NPY_DOUBLE)
+    cdef double* out = <double*>cnp.PyArray_DATA(result)
+    cdef const double* values = <double*>cnp.PyArray_DATA(X)
+    cdef const double* targets = NULL if y is None else <double*>cnp.PyArray_DATA(y)
+    cdef const double* theta = <double*>cnp.PyArray_DATA(slopes)
+    cdef const double* starts[SHORT_ROWS]
+    cdef double residuals[SHORT_ROWS]
+    cdef double squares = 0, constant = intercept
+    cdef Lines lines = Lines(starts, 0, width)
+    cdef Reader idle
+    idle.ahead, idle.ahead_end, idle.pace = NULL, NULL, 0
+    with nogil:
+        while start < rows:
+            lines.count = min(rows - start, SHORT_ROWS)
+            for i in range(round_up(lines.count, 8)):
+                starts[i], residuals[i] = values + (start + i) * width, constant
+            for i in range(lines.count if targets else 0):
+                residuals[i] -= targets[start + i]
+            add_dots(lines, theta, residuals, &idle)
+            for i in range(lines.count, round_up(lines.count, 8)):
+                residuals[i] = 0
+            squares += dot(residuals, residuals, lines.count)
+            if wanted <= WANT_RESIDUALS:
+                write_column(residuals, lines.count, out + start, 1)
+            elif wanted == WANT_GRADIENT:
+                add_combination(lines, residuals, out, &idle)
+            start += lines.count
+        for i in range(width if wanted == WANT_GRADIENT else 0):
+            out[i] *= 2.0 / rows
+    if not isfinite(squares):
+        return None
+    return squares / rows if wanted == WANT_LOSS else result if wanted <= WANT_RESIDUALS else result[:width]
+
+
+def short_fit(
+    tuple block, Py_ssize_t rows, Py_ssize_t variables, Py_ssize_t targets, eps, bint fit_intercept, make_basis, limits
+):
+    """Return (theta, rank, sums, rows that have weight, basis) if the problem is well conditioned.
+
+    `limits` is (the most rows to sum in 106 bits, the most amplification, the least share of y left unexplained).
+    """
+    exact_rows, amplification, unexplained = limits
+    cdef bint exact = rows <= <Py_ssize_t>exact_rows
+    cdef Py_ssize_t i, j, size = 1 + variables, width = size + targets
+    shift, exponent, weight_exponent = survey(variables, targets, block, min(rows, 16))
+    if not fit_intercept:
+        cnp.PyArray_FILLWBYTE(shift, 0)
+    basis = make_basis(shift, exponent, weight_exponent)
+    cdef Panel panel = Panel(variables, targets, min(rows, <Py_ssize_t>EXACT_HEIGHT if exact else 128), basis, exact)
+    result = new_matrix(width, width, cnp.NPY_CDOUBLE)
+    cdef pair[:, ::1] sums = result
+    cdef double[:, :, ::1] band
+    if exact:
+        add_exact_products(panel, block, 0, sums)
+    else:
+        band = new_matrix(2 * width, round_up(width, 4), cnp.NPY_DOUBLE).reshape(2, width, -1)
+        add_products(panel, block, 0, band)
+        for i in range(width):
+            for j in range(i + 1):
+                sums[i, j] = band[0, i, j] + band[1, i, j]
+    copy_lower_to_upper(sums)
+    if not is_well_placed(sums, fit_intercept):
+        return None
+    require(width <= COLUMN_GROUP)  # so the factor needs no threads
+    cdef Cholesky factor = Cholesky.__new__(Cholesky)
+    factor.factorise(sums, size, 0, None, () if fit_intercept else (0,))
+    if not (factor.amplification <= amplification and factor.clears(rounding_floor(sums, basis, eps), not fit_intercept)):
+        return None
+    if not (exact or factor.least_unexplained() > unexplained):
+        return None
+    theta = unshift(factor.regress(range(size, width), 2), basis)
+    return theta, factor.rank - fit_intercept, result, panel.counted, basis
