@@ -33,7 +33,7 @@ def short_pass(slopes, X, y, intercept, int wanted):
     cdef const double* starts[SHORT_ROWS]
     cdef double residuals[SHORT_ROWS]
     cdef double squares = 0, constant = intercept
-    cdef Lines lines = Lines(starts, 0, width)
+    cdef Lines lines = Lines(&starts[0], 0, width)
     cdef Reader idle
     idle.ahead, idle.ahead_end, idle.pace = NULL, NULL, 0
     with nogil:

@@ -61,6 +61,7 @@ class Equations:
         # The floor takes each term's rounding as independent. All come from the same x, so they are far smaller in
         # the combinations that cancel.
         noise = kernel.WIDE_NOISE * abs(self.gram.high.diagonal()[: len(self.floor)])
+        noise[0] /= 2  # so that the ones are the first pivot, and are kept
         floor = np.full(len(noise), np.inf)
         kept = Elimination(self.gram - self._rounding_of_terms(), noise).kept
         floor[kept] = noise[kept] / 4  # they have passed once already

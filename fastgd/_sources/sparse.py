@@ -13,6 +13,7 @@ from fastgd._sources.table import FLOAT64, Array, Lazy, Table
 from fastgd._sources.threads import fold, share, split
 
 DENSE_SHARE = 0.1  # of the entries; a fuller matrix is summed faster as dense blocks
+FAR = 1e3  # spreads from zero
 PRODUCT_ROWS = 2**15  # in one running 106-bit sum, whose rounding must stay under the kernel's WIDE_NOISE
 
 Stored = tuple[Array, Array, Array]  # row starts, column indices and values
@@ -21,12 +22,13 @@ Stored = tuple[Array, Array, Array]  # row starts, column indices and values
 class SparseRows(Rows):
     """Polynomial terms are dense, so for them the parent class makes one block of rows dense at a time."""
 
-    __slots__ = ("matrix", "row_entries")
+    __slots__ = ("_is_full", "matrix", "row_entries")
 
     def __init__(self, matrix: Any, y: Table | None, weights: Array | None, n_jobs: int | None) -> None:
         in_place = matrix.format == "csr" or (matrix.format == "csc" and matrix.has_sorted_indices)
         self.matrix = matrix if in_place else matrix.tocsr()
         self.row_entries = self.matrix.nnz / max(matrix.shape[0], 1)
+        self._is_full: Array | bool = False  # which columns have an entry in every row, once column_sums has seen
         super().__init__(Table([Lazy(self._dense)], *matrix.shape, [matrix.dtype]), y, weights, n_jobs)
 
     def sums_exactly(self, basis: Basis) -> bool:
@@ -144,12 +146,17 @@ class SparseRows(Rows):
         if basis is not None and basis.recipes is not None:
             return super().gradient(theta, basis, loss_only=loss_only)
         p, known = self.X.n_columns, basis or Basis.plain(self.X.n_columns + self.n_targets)
+        # A column such as a timestamp's is shifted entry by entry, since taking the shift out afterwards would cancel.
+        far = known.shift[:p] * (self._is_full & (abs(known.shift[:p]) > np.ldexp(FAR, known.exponent[:p])))
+        if any_far := far.any() and self.matrix.has_canonical_format:
+            known = known._replace(shift=np.append(known.shift[:p] - far, known.shift[p:]))
         intercepts, slopes = self._linear_form(theta, known)
 
         def work(task: slice) -> Floats:
             sums = np.zeros((len(theta), 2 + p))
             for rows in self._stored_steps(task):
-                stored, weights = self._stored(rows), self._weights(rows, known)
+                (starts, indices, values), weights = self._stored(rows), self._weights(rows, known)
+                stored = starts, indices, values - far[indices] if any_far else values
                 for k, residuals in enumerate(self._start_residuals(rows, intercepts, known)):
                     kernel.sparse_residuals(*stored, slopes[k], residuals, weights, sums[k])
             return sums
@@ -176,6 +183,7 @@ class SparseRows(Rows):
         stored = self.add_up(work, self._stored_tasks(), join_column_sums)
         others = self.only_y().column_sums(basis.select(slice(p, None)))
         has_zeros = stored[5] < (self.n_rows if self.weights is None else np.count_nonzero(self.weights))
+        self._is_full = ~has_zeros
         with np.errstate(all="ignore"):
             weight = np.where(has_zeros, others[0, 0] - stored[4], 0)
             zeros = [
