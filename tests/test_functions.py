@@ -175,7 +175,7 @@ def test_divergence_gives_the_bound_on_eta(method, excess):
     error = pickle.loads(pickle.dumps(caught.value))  # as it would cross from a worker process
     stated = float(re.search(r"must be below (\S+)\. ", str(error))[1])
     assert isinstance(error, ValueError)
-    assert 0.9999 * bound < stated <= bound
+    assert stated == pytest.approx(bound, rel=5e-5)  # five digits
     assert error.loss_history[0] == pytest.approx(np.mean(y**2))
     assert not error.loss_history[-1] <= error.loss_history[-2]
     theta = fastgd.gradient_descent(X_b, y, np.zeros(3), 0.99 * stated, method=method)

@@ -70,7 +70,7 @@ class Predicting(Fitted):
         return open_source(X, y, sample_weight, self.__dict__.get("n_jobs"))
 
     def _formula(self) -> Formula:
-        if "coef_" not in self.__dict__:
+        if "coef_" not in self.__dict__ and "_moments" not in self.__dict__:
             check_is_fitted(self, "coef_")
         return Formula(self._stacked_theta())
 

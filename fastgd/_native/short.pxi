@@ -20,7 +20,9 @@ cdef inline bint is_plain(values, int dimensions):
 
 def short_pass(slopes, X, y, intercept, int wanted):
     """Return intercept + X @ slopes (y is then None), its residuals, their mean square or its gradient."""
-    if not (is_plain(X, 2) and is_plain(slopes, 1) and (wanted == WANT_PREDICTIONS or is_plain(y, 1)) and isinstance(intercept, float)):
+    if not (is_plain(X, 2) and is_plain(slopes, 1) and isinstance(intercept, float)):
+        return None
+    if not (wanted == WANT_PREDICTIONS or is_plain(y, 1) or is_plain(y, 2) and cnp.PyArray_DIM(y, 1) == 1):
         return None
     cdef Py_ssize_t i, start = 0, rows = cnp.PyArray_DIM(X, 0), width = cnp.PyArray_DIM(X, 1)
     if not 0 < rows * width <= SHORT_VALUES or len(slopes) != width or y is not None and len(y) != rows:

@@ -66,13 +66,14 @@ def _descend(
 ) -> Solution:
     slopes = len(objective.coordinates.spread)
     walk = Walk(objective, options, _start(options, problem, len(extent.mean) - slopes, slopes))
-    stopped = walk.run()
-    solution = Solution(objective.coordinates.to_theta(walk.point), options.method)
-    if options.eta is None:
-        solution, stopped = _finish(walk, solution, stopped, optimum(), extent, problem)
-    if options.epsilon == 0 and walk.steps_left:  # at the optimum, the steps that were asked for are null
-        thetas = np.broadcast_to(solution.theta, (walk.steps_left, *solution.theta.shape))
-        walk.record(np.full(walk.steps_left, walk.losses[-1][-1]), thetas)
+    with walk.progress():
+        stopped = walk.run()
+        solution = Solution(objective.coordinates.to_theta(walk.point), options.method)
+        if options.eta is None:
+            solution, stopped = _finish(walk, solution, stopped, optimum(), extent, problem)
+        if options.epsilon == 0 and walk.steps_left:  # at the optimum, the steps that were asked for are null
+            thetas = np.broadcast_to(solution.theta, (walk.steps_left, *solution.theta.shape))
+            walk.record(np.full(walk.steps_left, walk.losses[-1][-1]), thetas)
     losses = np.concatenate(walk.losses)
     variance = np.sum(extent.std[slopes:] ** 2) + 1e-20 * np.sum(extent.mean[slopes:] ** 2)
     if options.epsilon != 0 and losses[-1] > SHORTFALL * variance and not (stopped and options.epsilon is None):

@@ -56,7 +56,8 @@ class Walk:
         self.J, self.slope = objective.measure(self.point)
         self._unit = 2 * objective.coordinates.y_exponent
         self._epsilon = np.ldexp(options.epsilon or 0.0, -self._unit)
-        self.steps, self._bar = 0, None
+        self.steps = 0
+        self._bar: Any = None
         self.losses, self.path = [np.ldexp([self.J], self._unit)], [theta[None]]
 
     @property
@@ -65,8 +66,7 @@ class Walk:
 
     def run(self) -> bool:
         """Step, and return whether a stopping rule, not n_iters, ended it."""
-        with self._progress():
-            return self._conjugate() if self.options.method == "conjugate" else self._fixed_rates()
+        return self._conjugate() if self.options.method == "conjugate" else self._fixed_rates()
 
     def record(self, losses: Floats, thetas: Floats | None) -> None:
         self.steps += len(losses)
@@ -84,7 +84,8 @@ class Walk:
         self.record(np.ldexp(losses, self._unit), self.objective.coordinates.to_theta(points) if len(points) else None)
 
     @contextlib.contextmanager
-    def _progress(self) -> Iterator[None]:
+    def progress(self) -> Iterator[None]:
+        """Show the steps that are recorded meanwhile, if the options ask for that."""
         if not self.options.verbose:
             yield
             return
@@ -97,7 +98,6 @@ class Walk:
             self._bar = bar
             yield
             bar.total = bar.n  # a descent that stops early is finished, not failed
-        self._bar = None
 
     def _conjugate(self) -> bool:
         memory = min(self.point.shape[1], self.steps_left, CONJUGATE_MEMORY // self.point.size)

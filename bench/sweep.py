@@ -1,0 +1,191 @@
+"""Time every public call on sizes drawn from a seed, beside the fastest peer, and rank the gaps.
+
+    python bench/sweep.py [--seed N] [--cases N] [--everywhere] [--cliffs]
+
+`--everywhere` repeats the run on one thread and on all, for each build. `--cliffs` times both sides of each size at
+which fastgd changes route, and tenfold steps in the rows.
+"""
+
+import argparse
+import math
+import os
+import subprocess
+import sys
+import tracemalloc
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+import inputs
+import machine
+from contestants import CALLS, agrees
+from fastgd import _native
+from inputs import Case, make_case
+
+DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+MOST_VALUES, MOST_FLOPS = 4e7, 3e10  # keep the slowest peer to seconds
+SLOW_PEERS = {"glum", "lstsq", "polyfit"}  # never the fastest where a fit takes long, so they race on small inputs only
+TINY = 1e-4  # seconds; where the peer takes less, matching it is the target
+
+COLUMNS = [inputs.plain, inputs.correlated, inputs.skewed, inputs.offset, inputs.one_hot]
+FUNCTIONS = ["residual", "loss", "gradient", "normal_equation", "gradient_descent"]
+METHODS = ["fit_normal", "fit_gd", "predict", "predict one row", "score", "fit + summary", "partial_fit"]
+VARIANTS: dict[str, dict[str, Any]] = {
+    **{holder: {"holder": holder} for holder in ("C order", "Fortran order", "float32", "pandas", "Polars")},
+    "no noise": {"noise": 0},
+    "weights": {"weighted": True},
+    "3 targets": {"targets": 3},
+    "Ridge": {"alpha": 1.0},
+    "degree 2": {"degree": 2},
+    "CSR": {"columns": inputs.scattered},
+    "CSC": {"columns": inputs.scattered, "holder": "CSC"},
+}
+# Each pair lies on the two sides of a change of route or of blocking.
+EDGES = [
+    ((256, 9), (257, 9)),
+    ((12_345, 9), (12_346, 9)),
+    ((500, 62), (500, 63)),
+    ((100, 128), (100, 129)),
+    ((301, 300), (300, 301)),
+    ((300_001, 3), (300_001, 4)),
+    ((300_001, 7), (300_001, 8)),
+    ((100_001, 45), (100_001, 46)),
+    ((9001, 526), (9001, 527)),
+    ((131_072, 2), (131_073, 2)),
+]
+
+
+class Result(NamedTuple):
+    call: str
+    name: str
+    ours: float
+    peer: str
+    theirs: float
+    limit: float
+
+    @property
+    def target(self) -> float:
+        return 1 / 1.5 if self.peer == "one fit" else 1 if self.theirs < TINY else 2
+
+    @property
+    def gap(self) -> float:
+        """Over 1 if the call falls short both of its peer and of the machine's limit."""
+        by_limit = machine.NEAR_THE_LIMIT * self.ours / self.limit if self.limit else math.inf
+        return min(self.target * self.ours / self.theirs, by_limit)
+
+
+def race(call: str, name: str, case: Case) -> Result | None:
+    ours, times, best = None, {}, math.inf
+    for contestant, prepare in CALLS[call].items():
+        if contestant in SLOW_PEERS and case.bytes > 1e6:
+            continue
+        try:
+            run = prepare(case)
+            answer = run and run()
+        except (ValueError, TypeError, np.linalg.LinAlgError):
+            if contestant == "fastgd":
+                raise
+            continue  # the peer cannot take this input
+        ours = answer if contestant == "fastgd" else ours
+        if run and (contestant.startswith(("fastgd", "scikit-learn")) or agrees(call, case, answer, ours)):
+            machine.settle()
+            first = machine.best_time(run, 0, 1)
+            times[contestant] = first if first > min(3 * best, 1) else min(first, machine.best_time(run, 0.06, 2))
+            best = best if contestant == "fastgd" else min(best, times[contestant])
+    own = times.pop("fastgd")
+    peer = min(times, key=times.get, default=None)
+    return peer and Result(call, name, own, peer, times[peer], machine.limit(call, case))
+
+
+def drawn(seed: int, count: int) -> Iterator[tuple[str, str, Case]]:
+    rng = np.random.default_rng(seed)
+    for index in range(count):
+        variant = list(VARIANTS)[index % len(VARIANTS)]
+        options = {"columns": COLUMNS[rng.integers(len(COLUMNS))], "seed": seed} | VARIANTS[variant]
+        while True:
+            n, p = (int(10 ** rng.uniform(*bounds)) for bounds in ((1, 7), (0, math.log10(3000))))
+            terms = p * (p + 3) // 2 if variant == "degree 2" else p
+            if n * terms < MOST_VALUES and n * terms * min(n, terms) < MOST_FLOPS and (terms == p or terms < n):
+                break
+        case, name = make_case(n, p, **options), f"{n:,} × {p:,}, {options['columns'].__name__}, {variant}"
+        yield "fit", name, case
+        method = METHODS[rng.integers(len(METHODS))]
+        plain_tall = n > 2 * terms and variant not in ("3 targets", "Ridge", "CSR", "CSC", "weights", "Polars")
+        if plain_tall or method not in ("fit + summary", "fit_normal", "partial_fit"):
+            yield method, name, case
+        if variant in ("C order", "Fortran order", "float32", "no noise"):
+            case.eta = 0.5 / float(np.mean(np.square(case.X[:1000], dtype=float)) * p)
+            function = FUNCTIONS[rng.integers(len(FUNCTIONS))]
+            if function != "gradient_descent" or case.bytes < 2e6:  # the reference takes up to 10,000 passes
+                yield function, name, case
+
+
+def real() -> Iterator[tuple[str, str, Case]]:
+    targets = {"boston": "MEDV", "housing": "median_house_value", "kc_house_data": "price", "bike_hour": "cnt"}
+    targets |= {"winequality-red": "quality", "co2": "co2"}
+    for path in sorted([*DATA.glob("*.csv"), *DATA.glob("*.txt")]):
+        layout = {"header": None} if path.suffix == ".txt" else {"sep": ";" if "wine" in path.name else ","}
+        frame = pd.read_csv(path, **layout).select_dtypes("number").dropna()
+        y = frame.pop(targets.get(path.stem, frame.columns[-1])).to_numpy(float)
+        for call in ("fit", "fit_gd", "score"):
+            yield call, path.name, Case(frame, y, frame.to_numpy(float))
+
+
+def sweep(seed: int, count: int) -> None:
+    entries = [drawn(seed, count), real(), [("import", "", make_case(10, 1))]]
+    results = [result for source in entries for entry in source if (result := race(*entry))]
+    print(f"{'gap':>5} {'ratio':>7} {'limit':>6} {'ms':>9}  call, input, fastest peer")
+    for result in sorted(results, key=lambda result: -result.gap):
+        figures = f"{result.gap:5.2f} {result.theirs / result.ours:6.2f}× {result.limit / result.ours:6.0%}"
+        print(f"{figures} {1e3 * result.ours:9.4f}  {result.call}; {result.name}; {result.peer}")
+    fits = [result.theirs / result.ours for result in results if result.call == "fit"]
+    short = sum(result.gap > 1 for result in results)
+    print(f"{short} of {len(results)} fall short. Geometric mean for fit: {np.exp(np.log(fits).mean()):.2f}×")
+
+
+def cliffs() -> None:
+    def cost(call: str, n: int, p: int, **options: Any) -> tuple[float, int]:
+        run = CALLS[call]["fastgd"](make_case(n, p, **options))
+        machine.settle()
+        seconds = machine.best_time(run)
+        tracemalloc.start()
+        run()
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return seconds, peak
+
+    tenfold = [((1_000_003, 9), (10_000_030, 9)), ((100_003, 97), (1_000_030, 97))]
+    pairs = [(call, *pair, {}) for call in ("fit", "gradient") for pair in EDGES + tenfold]
+    pairs.append(("fit", (50_001, 1000), (50_001, 1001), {"columns": inputs.scattered}))
+    for call, small, large, options in pairs:
+        (before, memory), (after, later_memory) = cost(call, *small, **options), cost(call, *large, **options)
+        print(f"{call} {small} to {large}: time {after / before:.2f}×, extra memory {later_memory / memory:.2f}×")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--cases", type=int, default=60)
+    parser.add_argument("--everywhere", action="store_true")
+    parser.add_argument("--cliffs", action="store_true")
+    arguments = parser.parse_args()
+    if arguments.everywhere:
+        one_thread = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "RAYON_NUM_THREADS"), "1")
+        for build in reversed(_native.builds()):
+            for threads in ({}, one_thread):
+                command = [sys.executable, *(word for word in sys.argv if word != "--everywhere")]
+                subprocess.run(command, env=os.environ | threads | {"FASTGD_BUILD": build}, check=True)
+        return
+    if os.environ.get("OMP_NUM_THREADS") == "1":
+        os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})  # for the peers that heed no variable
+    warnings.simplefilter("ignore")
+    print(f"\nBuild {_native.BUILD}, {len(os.sched_getaffinity(0))} cores. {machine.describe()}")
+    cliffs() if arguments.cliffs else sweep(arguments.seed, arguments.cases)
+
+
+if __name__ == "__main__":
+    main()

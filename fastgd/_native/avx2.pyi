@@ -1,0 +1,1 @@
+from fastgd._native.baseline import *  # noqa: F403

@@ -1,0 +1,120 @@
+"""The kernel's interface. avx2 and avx512 have the same one; the .pxi files document each function."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastgd._native.wide import Floats, Pairs
+
+_Array = NDArray[Any]
+_Block = tuple[Sequence[_Array], Sequence[_Array], _Array | None]
+
+EXACT_HEIGHT: int
+WIDE_NOISE: float
+PREDICTIONS: int
+RESIDUALS: int
+LOSS: int
+GRADIENT: int
+
+wide_add: np.ufunc
+wide_multiply: np.ufunc
+wide_divide: np.ufunc
+
+def accumulate(sums: Pairs, part: _Array) -> None: ...
+def wide_matmul(a: Pairs, b: Pairs) -> Pairs: ...
+def mirror(matrix: Pairs) -> None: ...
+def reads_in_place(parts: Sequence[Any]) -> bool: ...
+def contiguous_lines(parts: Sequence[Any]) -> Literal["rows", "columns"] | None: ...
+
+class Panel:
+    counted: int
+    carried: int
+    def __init__(
+        self, variables: int, targets: int, height: int, basis: Any = None, exact: bool = False, spare: int = 0
+    ) -> None: ...
+
+def write_residuals(panel: Panel, block: _Block, theta: Floats, out: _Array) -> bool: ...
+def add_gradient(panel: Panel, block: _Block, theta: Floats, sums: Floats) -> None: ...
+def survey(variables: int, targets: int, block: _Block, rows: int) -> tuple[Floats, NDArray[np.intc], int]: ...
+def add_extent(panel: Panel, block: _Block, out: Floats) -> None: ...
+def is_well_placed(sums: Pairs, centred: bool = True) -> bool: ...
+def rounding_floor(sums: Pairs, basis: Any, dtype_eps: Floats) -> Floats: ...
+def unshift(centred: Pairs, basis: Any) -> Floats: ...
+def add_products(panel: Panel, block: _Block, first: int, out: Floats) -> None: ...
+def add_exact_products(panel: Panel, block: _Block, first: int, out: Pairs, mixtures: Floats | None = None) -> None: ...
+def add_sparse_products(
+    starts: _Array,
+    indices: _Array,
+    values: Floats,
+    y: Floats,
+    weights: Floats,
+    factor: Floats,
+    offset: Floats,
+    slot: _Array,
+    full: _Array,
+    out: Pairs,
+) -> None: ...
+def add_sparse_extent(
+    starts: _Array, indices: _Array, values: Floats, weights: Floats, factor: Floats, offset: Floats, out: Floats
+) -> None: ...
+def sparse_residuals(
+    starts: _Array,
+    indices: _Array,
+    values: Floats,
+    slopes: Floats,
+    residuals: Floats,
+    weights: Floats | None = None,
+    sums: Floats | None = None,
+) -> None: ...
+def scatter(starts: _Array, indices: _Array, values: Floats, out: Floats) -> None: ...
+def find_rows(starts: _Array, indices: _Array, first: int, last: int) -> tuple[_Array, _Array]: ...
+
+class Cholesky:
+    rank: int
+    smallest: float
+    weakest: int
+    amplification: float
+    def __init__(
+        self, gram: Pairs, size: int, threshold: float, share: Callable[..., None], barred: Iterable[int]
+    ) -> None: ...
+    def regress(self, columns: Sequence[int], rounds: int) -> Pairs: ...
+    def passed_over(self) -> list[int]: ...
+    def least_unexplained(self) -> float: ...
+    def clears(self, floors: Floats, first: int = 0) -> bool: ...
+
+def sweep(gram: Pairs, floor: Floats, roots: Floats | None = None) -> NDArray[np.bool_]: ...
+def row_reduce(rows: Pairs, size: int) -> None: ...
+
+class Stop:
+    OUT_OF_ROOM: int
+    LEVEL: int
+    FLAT: int
+    ROSE: int
+    FELL: int
+
+def take_steps(
+    curvature: Floats | Callable[[Floats], Floats],
+    theta: Floats,
+    start_slope: Floats,
+    start_loss: float,
+    rates: Floats,
+    by_coordinate: bool,
+    epsilon: float,
+    flat: float,
+    watch_rise: bool,
+    losses: Floats,
+    path: Floats,
+) -> tuple[int, int]: ...
+def short_pass(slopes: Any, X: Any, y: Any, intercept: Any, wanted: int) -> Any: ...
+def short_fit(
+    block: _Block,
+    rows: int,
+    variables: int,
+    targets: int,
+    eps: Floats,
+    fit_intercept: bool,
+    make_basis: Callable[..., Any],
+    limits: tuple[int, float, float],
+) -> tuple[Floats, int, Pairs, int, Any] | None: ...
