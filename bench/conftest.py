@@ -2,12 +2,12 @@
 
 from typing import Any
 
+import machine
 import numpy as np
 import pytest
-
-import machine
-from fastgd import _native
 from targets import FASTEST, WORKLOADS
+
+from fastgd import _native
 
 RESULTS: dict[int, dict[str, Any]] = {}
 

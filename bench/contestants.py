@@ -11,13 +11,13 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from inputs import Case
 from scipy import sparse
 from sklearn import linear_model
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PolynomialFeatures, StandardScaler
 
 import fastgd
-from inputs import Case
 
 Call = Callable[[], Any]
 Contestant = Callable[[Case], Call | None]

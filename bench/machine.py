@@ -7,9 +7,8 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from scipy import sparse
-
 from inputs import Case
+from scipy import sparse
 
 NEAR_THE_LIMIT = 0.75
 PACKAGES = "numpy scipy scikit-learn scikit-learn-intelex glum polars-ds statsmodels dask dask-ml"

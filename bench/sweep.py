@@ -17,14 +17,14 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
-import pandas as pd
-
 import inputs
 import machine
+import numpy as np
+import pandas as pd
 from contestants import CALLS, agrees
-from fastgd import _native
 from inputs import Case, make_case
+
+from fastgd import _native
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 MOST_VALUES, MOST_FLOPS = 4e7, 3e10  # keep the slowest peer to seconds

@@ -4,8 +4,9 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
-from fastgd import _native
 from inputs import Case, collinear, ill_conditioned, line, make_case, offset, one_hot, scattered, with_ones
+
+from fastgd import _native
 
 FASTEST = "fastest peer"
 

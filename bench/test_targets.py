@@ -4,9 +4,8 @@ import functools
 import time
 from typing import Any
 
-import pytest
-
 import machine
+import pytest
 from contestants import CALLS, agrees
 from inputs import Case
 from targets import FASTEST, WORKLOADS

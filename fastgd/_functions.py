@@ -13,6 +13,7 @@ from fastgd._solvers.options import Options, read_theta
 from fastgd._solvers.problem import Problem, Solution
 from fastgd._solvers.routes import fit_by_descent, fit_exactly
 from fastgd._solvers.short import solve_short_through_origin
+from fastgd._sources.extent import measure_extent
 from fastgd._sources.reading import read_rows, read_table
 from fastgd._sources.rows import Rows
 from fastgd._sources.terms import terms_of
@@ -118,7 +119,7 @@ def scale(a: ArrayLike, by: str) -> Floats:
     if not table.n_rows or not table.n_columns:
         raise ValueError("a has no rows or no columns. Pass some data.")
     rows = Rows(table, None, None, None)
-    extent = rows.extent()
+    extent = measure_extent(rows)
     spread = extent.std if by == "std" else extent.range
     spread = np.where(spread > 0, spread, np.inf)
     out = np.empty((table.n_rows, table.n_columns))

@@ -214,7 +214,7 @@ def test_gradient_matches_finite_differences(functions):
 )
 def test_other_threads_run_during_a_kernel_call(monkeypatch, loop, call):
     """With forced switches off, the other thread can tick inside the loop only if the loop lets go of the GIL."""
-    kernel, arguments, done = fastgd._native.kernel, problem(30_000, 12), threading.Event()
+    kernel, arguments, done = fastgd._native.kernel, problem(60_000, 12), threading.Event()
     original, ticks, overlapped = getattr(kernel, loop), [], []
 
     def watched(*arguments, **options):

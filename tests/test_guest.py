@@ -1,6 +1,7 @@
 """A fit copies nothing, repeats to the bit, and gets along with the rest of the program."""
 
 import _thread
+import gc
 import os
 import pickle
 import signal
@@ -191,11 +192,13 @@ def test_signals_are_heard_all_through_a_fit(kind):
 def press_ctrl_c_during(fit, *arguments, **options):
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
     key = threading.Timer(0.1, _thread.interrupt_main)
+    gc.disable()  # Python drops an interrupt that lands in one of the collector's callbacks, and Hypothesis adds one
     try:
         key.start()
         fit(*arguments, **options)
     finally:
         key.cancel()
+        gc.enable()
         signal.signal(signal.SIGINT, previous)
 
 

@@ -15,8 +15,8 @@ from fastgd._native.wide import Floats, Wide
 from fastgd._solvers.direct import solve
 from fastgd._solvers.problem import Geometry, Problem, Solution
 from fastgd._solvers.spectrum import dual_singular_values, singular_values
+from fastgd._sources.faults import no_weight
 from fastgd._sources.moments import Moments, require_format
-from fastgd._sources.rows import no_weight
 
 FORMAT = 1
 SOLVED = frozenset({"coef_", "intercept_", "solver_", "n_iter_", "_centred"})  # partial_fit leaves these until asked

@@ -15,9 +15,11 @@ from fastgd._estimators.fitted import Fitted, warn
 from fastgd._native import kernel
 from fastgd._native.wide import Floats
 from fastgd._sources.basis import Basis
+from fastgd._sources.extent import measure_extent
+from fastgd._sources.faults import no_weight
 from fastgd._sources.partitions import Partitions, open_source
 from fastgd._sources.reading import read_rows
-from fastgd._sources.rows import Rows, no_weight
+from fastgd._sources.rows import Rows
 from fastgd._sources.table import FLOAT32, FLOAT64, Array, Table
 
 
@@ -122,7 +124,7 @@ class _Errors(NamedTuple):
             raise ValueError(f"y has {rows.n_targets} targets, but the model predicts {len(theta)}.")
         if not rows.n_rows or (rows.weights is not None and not rows.weights.any()):
             return _Errors(rows.n_rows)
-        y = rows.only_y().extent()
+        y = measure_extent(rows.only_y())
         exponent = np.frexp(np.hypot(y.mean, y.std))[1]
         exponent *= abs(exponent) > 200
         if basis or exponent.any():

@@ -143,6 +143,12 @@ cdef class Cholesky:
                     pause(&work, WIDE_WORK * self.size * self.size)
         return result
 
+    def kept(self):
+        """Return whether each column was kept."""
+        result = new_vector(self.size, cnp.NPY_BOOL)
+        result[:] = [self.inverse[j] != 0 for j in range(self.size)]
+        return result
+
     def passed_over(self):
         """Return the columns that were passed over and are not all zeros."""
         return [j for j in range(self.size) if self.scale[j] and not self.inverse[j]]

@@ -144,15 +144,18 @@ cdef void copy_numbers(
     cdef Py_ssize_t i = 0, j, k, group, step = run.stride // <Py_ssize_t>sizeof(number)
     cdef quad quads[LANES]
     cdef vec columns[4]
-    while run.count >= 4 and i + LANES <= rows:
+    # A row of two or three borrows the rest of its four from the next row, so that must follow it in memory.
+    cdef Py_ssize_t safe = rows if run.count >= 4 else rows - 1 if step == run.count > 1 else 0
+    while i + LANES <= safe:
         for group in range((run.count + 3) // 4):
-            j = min(4 * group, run.count - 4)  # the last four overlap their neighbours rather than pass the row's end
+            j = max(0, min(4 * group, run.count - 4))  # the last four overlap their neighbours, not the row's end
             for k in range(LANES):
                 quads[k] = load_quad(source + (i + k) * step + j)
             transpose(quads, columns)
             for k in range(4):
-                columns[k] = multiply_add(columns[k], splat(affine[j + k].factor), splat(affine[j + k].offset))
-                store(out + (j + k) * pitch + i, columns[k])
+                if k < 2 or k < run.count:
+                    columns[k] = multiply_add(columns[k], splat(affine[j + k].factor), splat(affine[j + k].offset))
+                    store(out + (j + k) * pitch + i, columns[k])
         i += LANES
     for j in range(run.count if i < rows else 0):
         copy_column(source + j, step, i, rows, affine[j], out + j * pitch)

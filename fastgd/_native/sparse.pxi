@@ -1,4 +1,4 @@
-# The same passes over the stored entries of CSR rows. Each checks the indices as it goes.
+# The same passes over the stored entries of compressed lines: CSR's rows, or CSC's columns. Each checks the indices.
 
 ctypedef fused position:
     cnp.int32_t
@@ -10,7 +10,9 @@ cdef int broken_indices() except -1 nogil:
         raise ValueError("The sparse X has indices out of range; X.check_format() tells more. Rebuild the matrix.")
 
 
-cdef int check_rows(const position[::1] starts, const position[::1] indices, Py_ssize_t values, Py_ssize_t width) except -1:
+cdef int check_lines(
+    const position[::1] starts, const position[::1] indices, Py_ssize_t values, Py_ssize_t width
+) except -1:
     """Check a block, whose `starts` count from the same place as the whole matrix's, before the loops trust it."""
     cdef Py_ssize_t i
     cdef position least = 0, most = 0
@@ -39,7 +41,7 @@ def add_sparse_products(
     column's place in that list, or -1.
     """
     cdef Py_ssize_t i, k, a, b, j, count, longest = 0, rows = starts.shape[0] - 1, targets = y.shape[1]
-    check_rows(starts, indices, values.shape[0], out.shape[0] - 1 - targets)
+    check_lines(starts, indices, values.shape[0], out.shape[0] - 1 - targets)
     require(y.shape[0] == weights.shape[0] == rows)
     require(factor.shape[0] == offset.shape[0] == slot.shape[0] == out.shape[0] == out.shape[1])
     for i in range(rows):
@@ -80,7 +82,7 @@ def add_sparse_extent(
     """Fold the stored entries into each column's row of `out`: sum, squares, minimum, maximum, weight and count."""
     cdef Py_ssize_t i, k, j
     cdef double value
-    check_rows(starts, indices, values.shape[0], out.shape[0])
+    check_lines(starts, indices, values.shape[0], out.shape[0])
     require(weights.shape[0] == starts.shape[0] - 1 and factor.shape[0] == offset.shape[0] == out.shape[0])
     require(out.shape[1] == 6)
     with nogil:
@@ -96,40 +98,46 @@ def add_sparse_extent(
                     out[j, 5] += 1
 
 
-def sparse_residuals(
-    const position[::1] starts, const position[::1] indices, const double[::1] values, const double[::1] slopes,
-    double[::1] residuals, const double[:] weights=None, double[::1] sums=None
+def add_sparse_dots(
+    const position[::1] starts, const position[::1] indices, const double[::1] values, const double[::1] v,
+    double[::1] out
 ):
-    """residuals += X @ slopes. If asked, add [r, 1, X].T @ (weights * r) to `sums` too, in the same reading of X."""
-    cdef Py_ssize_t i, k, first, last
-    cdef double value, squares = 0, weighted_sum = 0
+    """out += lines @ v"""
+    cdef Py_ssize_t i, k, first
+    cdef double value
     cdef const double* top = &values[0] if values.shape[0] else NULL
-    cdef bint with_sums = sums is not None
-    check_rows(starts, indices, values.shape[0], slopes.shape[0])
-    require(residuals.shape[0] == starts.shape[0] - 1)
-    require(not with_sums or sums.shape[0] == 2 + slopes.shape[0] and weights.shape[0] == residuals.shape[0])
+    check_lines(starts, indices, values.shape[0], v.shape[0])
+    require(out.shape[0] == starts.shape[0] - 1)
     with nogil:
-        for i in range(residuals.shape[0]):
-            first, last, value = starts[i] - starts[0], starts[i + 1] - starts[0], 0
-            for k in range(2):  # each mispredicted row length stops the processor from reading ahead by itself
-                prefetch(top + first + 256 + 8 * k)
-            for k in range(first, last):
-                value += values[k] * slopes[indices[k]]
-            residuals[i] += value
-            if with_sums:
-                value = weights[i] * residuals[i]
-                squares, weighted_sum = squares + value * residuals[i], weighted_sum + value
-                for k in range(first, last):
-                    sums[2 + indices[k]] += values[k] * value
-    if with_sums:
-        sums[0] += squares
-        sums[1] += weighted_sum
+        for i in range(out.shape[0]):
+            first, value = starts[i] - starts[0], 0
+            prefetch(top + first + 256)  # each mispredicted length stops the processor from reading ahead by itself
+            prefetch(top + first + 264)
+            for k in range(first, starts[i + 1] - starts[0]):
+                value += values[k] * v[indices[k]]
+            out[i] += value
+
+
+def add_sparse_combination(
+    const position[::1] starts, const position[::1] indices, const double[::1] values, const double[::1] v,
+    double[::1] out
+):
+    """out += v @ lines"""
+    cdef Py_ssize_t i, k
+    cdef double factor
+    check_lines(starts, indices, values.shape[0], out.shape[0])
+    require(v.shape[0] == starts.shape[0] - 1)
+    with nogil:
+        for i in range(v.shape[0]):
+            factor = v[i]
+            for k in range(starts[i] - starts[0], starts[i + 1] - starts[0]):
+                out[indices[k]] += values[k] * factor
 
 
 def scatter(const position[::1] starts, const position[::1] indices, const double[::1] values, double[:, ::1] out):
     """Add the rows to a dense block."""
     cdef Py_ssize_t i, k
-    check_rows(starts, indices, values.shape[0], out.shape[1])
+    check_lines(starts, indices, values.shape[0], out.shape[1])
     require(out.shape[0] == starts.shape[0] - 1)
     with nogil:
         for i in range(out.shape[0]):
@@ -137,32 +145,39 @@ def scatter(const position[::1] starts, const position[::1] indices, const doubl
                 out[i, indices[k]] += values[k]
 
 
-cdef inline Py_ssize_t first_at_least(const position[::1] sorted, Py_ssize_t low, Py_ssize_t high, Py_ssize_t wanted) noexcept nogil:
-    cdef Py_ssize_t middle
-    while low < high:
-        middle = (low + high) // 2
-        low, high = (middle + 1, high) if sorted[middle] < wanted else (low, middle)
+cdef inline Py_ssize_t first_at_least(const position* sorted, Py_ssize_t count, Py_ssize_t wanted) noexcept nogil:
+    cdef Py_ssize_t middle, low = 0
+    while low < count:
+        middle = (low + count) // 2
+        low, count = (middle + 1, count) if sorted[middle] < wanted else (low, middle)
     return low
 
 
-def find_rows(const position[::1] starts, const position[::1] indices, Py_ssize_t first, Py_ssize_t last):
-    """Return where rows [first, last) of a CSC matrix with sorted indices are stored, and how many each column has."""
-    cdef Py_ssize_t j, k, count = 0, columns = starts.shape[0] - 1
-    bounds = new_matrix(2, columns + 1, cnp.NPY_INTP)
-    cdef Py_ssize_t[:, ::1] bound = bounds
+def gather_rows(const position[::1] starts, const position[::1] indices, Py_ssize_t first, Py_ssize_t last):
+    """Return rows [first, last) of a CSC matrix with sorted indices as CSR, with its values' places for the values."""
+    cdef Py_ssize_t i, j, k, columns = starts.shape[0] - 1
+    cdef const position* top = &indices[0] if indices.shape[0] else NULL
+    row_starts = new_vector(last - first + 2, cnp.NPY_INTP)
+    cdef Py_ssize_t[::1] ends = row_starts
+    cdef Py_ssize_t[:, ::1] bounds = new_matrix(columns, 2, cnp.NPY_INTP)
     with nogil:
         for j in range(columns):
             if not 0 <= starts[j] <= starts[j + 1] <= indices.shape[0]:
                 broken_indices()
-            bound[0, j] = first_at_least(indices, starts[j], starts[j + 1], first)
-            bound[1, j + 1] = bound[1, j] + first_at_least(indices, bound[0, j], starts[j + 1], last) - bound[0, j]
-    places = new_vector(bound[1, columns], cnp.NPY_INTP)
-    cdef Py_ssize_t[::1] place = places
-    with nogil:
-        for j in range(columns):
-            for k in range(bound[0, j], bound[0, j] + bound[1, j + 1] - bound[1, j]):
+            for k in range(2):
+                bounds[j, k] = starts[j] + first_at_least(top + starts[j], starts[j + 1] - starts[j], last if k else first)
+            for k in range(bounds[j, 0], bounds[j, 1]):
                 if not first <= indices[k] < last:
                     broken_indices()
-                place[count] = k
-                count += 1
-    return places, bounds[1]
+                ends[indices[k] - first + 2] += 1
+        for i in range(2, ends.shape[0]):
+            ends[i] += ends[i - 1]
+    entries = new_matrix(2, ends[ends.shape[0] - 1], cnp.NPY_INTP)
+    cdef Py_ssize_t[:, ::1] entry = entries
+    with nogil:
+        for j in range(columns):
+            for k in range(bounds[j, 0], bounds[j, 1]):
+                i = indices[k] - first + 1
+                entry[0, ends[i]], entry[1, ends[i]] = j, k
+                ends[i] += 1
+    return row_starts[:last - first + 1], entries[0], entries[1]

@@ -108,7 +108,7 @@ def accumulate(pair[:, ::1] sums, const summand[:, :] part):
 
 
 def wide_matmul(const pair[:, :] a, const pair[:, ::1] b):
-    """Return a @ b. Zeros in `a` cost nothing, so a change of basis takes time in step with its non-zero entries."""
+    """Return a @ b. Zeros in `a` cost nothing, so the time follows its non-zero entries."""
     require(a.shape[1] == b.shape[0])
     result = new_matrix(a.shape[0], b.shape[1], cnp.NPY_CDOUBLE)
     cdef pair[:, ::1] out = result
@@ -120,6 +120,20 @@ def wide_matmul(const pair[:, :] a, const pair[:, ::1] b):
                     add_multiple(wide_row(out, i), unpack(a[i, k]), wide_row(b, k), b.shape[1])
                     pause(&work, WIDE_WORK * b.shape[1])
     return result
+
+
+def add_rows(pair[:, ::1] matrix, const Py_ssize_t[:, ::1] moves, const pair[::1] factors, bint transposed):
+    """Make each move (to, source, which): matrix[to] += factors[which] * matrix[source]; or their transposes, in reverse."""
+    cdef Py_ssize_t k, move, to, source, work = 0, rows = matrix.shape[0], width = matrix.shape[1]
+    require(moves.shape[1] == 3)
+    for k in range(moves.shape[0]):
+        require(0 <= moves[k, 0] < rows and 0 <= moves[k, 1] < rows and 0 <= moves[k, 2] < factors.shape[0])
+    with nogil:
+        for k in range(moves.shape[0] if width else 0):
+            move = moves.shape[0] - 1 - k if transposed else k
+            to, source = moves[move, 1 if transposed else 0], moves[move, 0 if transposed else 1]
+            add_multiple(wide_row(matrix, to), unpack(factors[moves[move, 2]]), wide_row(matrix, source), width)
+            pause(&work, WIDE_WORK * width)
 
 
 cdef void copy_lower_to_upper(pair[:, ::1] matrix) noexcept nogil:

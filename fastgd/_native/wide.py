@@ -55,14 +55,10 @@ class Wide:
 
     def scaled(self, exponent: Any) -> Wide:
         """Return self * 2 ** exponent, even where that power is out of float64's range."""
-        out = np.empty(np.broadcast(self.pairs, exponent).shape, np.complex128)
-        np.ldexp(self.pairs.real, exponent, out=out.real)
-        np.ldexp(self.pairs.imag, exponent, out=out.imag)
-        return Wide(out)
-
-    def transformed(self, change: Wide) -> Wide:
-        """Return change @ self @ change.T, for a symmetric self: the Gram matrix of combinations of its columns."""
-        return change @ (change @ self).T
+        half = exponent // 2
+        if abs(half).max() < 500:
+            return Wide(self.pairs * np.ldexp(1.0, exponent))
+        return self.scaled(half).scaled(exponent - half)
 
     def __len__(self) -> int:
         return len(self.pairs)

@@ -14,12 +14,15 @@ from fastgd._solvers.options import Options, read_theta
 from fastgd._solvers.problem import Problem, Solution, Trace
 from fastgd._solvers.stepping import Walk
 from fastgd._solvers.units import Units, residual_squares
-from fastgd._sources.basis import Extent
+from fastgd._sources.extent import Extent, measure_extent
+from fastgd._sources.faults import no_weight
 from fastgd._sources.moments import Moments, flattened
-from fastgd._sources.rows import Rows, no_weight
+from fastgd._sources.rows import Rows
 
 SHORTFALL = 1e-3  # of y's variance: how far above its minimum J may end without a warning
-CLOSE = 1e-8  # of y's spread: the error in each column's effect with which a descent that ran out of steps has converged
+CLOSE = (
+    1e-8  # of y's spread: the error in each column's effect with which a descent that ran out of steps has converged
+)
 SCOUTING_STEPS = 10  # conjugate steps that estimate the shortfall where no optimum is at hand
 
 
@@ -44,11 +47,13 @@ def descend_on_moments(moments: Moments, ranges: Floats | None, problem: Problem
 
 @_allow_overflow
 def descend_on_rows(rows: Rows, problem: Problem, options: Options, optimum: Callable[[], Solution]) -> Solution:
-    extent = rows.extent()
+    extent = measure_extent(rows)
 
     coordinates = scaled_coordinates(extent, rows.X.n_columns, options.scaling, _for_scaling(problem, options))
     scout = OnRows(rows, problem, scaled_coordinates(extent, rows.X.n_columns, "std", problem), extent)
-    return _descend(OnRows(rows, problem, coordinates, extent), extent, problem, options, functools.cache(optimum), scout)
+    return _descend(
+        OnRows(rows, problem, coordinates, extent), extent, problem, options, functools.cache(optimum), scout
+    )
 
 
 def _for_scaling(problem: Problem, options: Options) -> Problem:
@@ -77,9 +82,7 @@ def _descend(
     losses = np.concatenate(walk.losses)
     variance = np.sum(extent.std[slopes:] ** 2) + 1e-20 * np.sum(extent.mean[slopes:] ** 2)
     if options.epsilon != 0 and losses[-1] > SHORTFALL * variance and not (stopped and options.epsilon is None):
-        gap = (
-            losses[-1] - _loss(optimum(), objective, extent, problem) if scout is None else _scout(scout, solution)
-        )
+        gap = losses[-1] - _loss(optimum(), objective, extent, problem) if scout is None else _scout(scout, solution)
         if gap > SHORTFALL * variance:
             solution.shortfall = _advice(options, walk.steps, stopped, gap)
     path = np.concatenate(walk.path) if options.keep_path else None

@@ -8,11 +8,11 @@ import numpy as np
 from fastgd._native import kernel
 from fastgd._native.wide import Wide
 from fastgd._solvers.equations import Equations
-from fastgd._solvers.gram import Elimination, refined, regular_factor, solve_definite
+from fastgd._solvers.gram import Elimination, factorise, is_regular, refined, solve_definite
 from fastgd._solvers.problem import Problem, Solution
 from fastgd._solvers.units import Units, theta_of
+from fastgd._sources.faults import no_weight
 from fastgd._sources.moments import Moments, moved
-from fastgd._sources.rows import no_weight
 from fastgd._sources.table import name_column
 
 PENALTY_EXPONENT = 300  # the root of a scaled penalty stays under two to this power
@@ -37,31 +37,32 @@ def solve(moments: Moments, problem: Problem, n_jobs: int | None = 1, factor: An
     return Solution(theta, "cholesky", rank, moments, centred, notices=notices)
 
 
-def _solve_one(moments: Moments, alpha: float, fit_intercept: bool, n_jobs: int | None, factor: Any) -> tuple[Wide, int, tuple[str, ...]]:
+def _solve_one(
+    moments: Moments, alpha: float, fit_intercept: bool, n_jobs: int | None, factor: Any
+) -> tuple[Wide, int, tuple[str, ...]]:
     equations = Equations(moments, alpha, fit_intercept)
     gram, size = equations.gram, len(equations.floor)
-    factor = regular_factor(gram, equations.floor, n_jobs, factor)
+    factor = factor or factorise(gram, size, n_jobs)
     # Beside an intercept, a column of zeros is a constant one, and its shortest slope is the zero it gets.
-    if factor and (factor.rank == size or (fit_intercept and moments.terms.is_linear)):
+    if is_regular(factor, equations.floor) and (factor.rank == size or (fit_intercept and moments.terms.is_linear)):
         return equations.centred(refined(factor, range(size, len(gram)))), factor.rank - fit_intercept, ()
 
-    elimination = equations.eliminate()
+    elimination = equations.eliminate(factor)
     unknowns = Wide.zeros(moments.n_targets, size)
-    unknowns[:, elimination.kept] = elimination.coefficients()
+    unknowns[:, elimination.kept] = elimination.coefficients
     notices = _lost_columns(equations, elimination) if fit_intercept else ()
-    if alpha:  # a penalty this slight settles a dependence less exactly than the shortest slopes do, and agrees with them
+    if alpha:  # a penalty this slight settles a dependence less exactly than the shortest slopes do
         centred, equations = equations.centred(unknowns), Equations(moments, 0, fit_intercept)
         unknowns, elimination = centred[:, equations.unknowns], equations.eliminate()
-    kept, dropped = elimination.kept, elimination.dropped
+    kept, dropped, dependence = elimination.kept, elimination.dropped, elimination.dependence
     if len(dropped) and len(kept) > fit_intercept:
-        dependence = elimination.dependence()
         basic = unknowns[:, kept] + unknowns[:, dropped] @ dependence
-        unknowns[:, dropped] = _shortest(equations, elimination, dependence, basic)[:, dropped]
+        unknowns[:, dropped] = _shortest(equations, elimination, basic)[:, dropped]
         unknowns[:, kept] = basic - unknowns[:, dropped] @ dependence
     return equations.centred(unknowns), len(kept) - fit_intercept, notices
 
 
-def _shortest(equations: Equations, elimination: Elimination, dependence: Wide, basic: Wide) -> Wide:
+def _shortest(equations: Equations, elimination: Elimination, basic: Wide) -> Wide:
     """Return the unknowns at the optimum whose slopes are shortest in the user's units.
 
     Every optimum has kept + dropped @ dependence = basic. Those conditions are rewritten on the user's slopes, and
@@ -72,12 +73,12 @@ def _shortest(equations: Equations, elimination: Elimination, dependence: Wide, 
     place = np.arange(size)[equations.unknowns]
     conditions = Wide.zeros(size, len(kept))
     conditions[place[kept], np.arange(len(kept))] = 1
-    conditions[place[elimination.dropped]] = dependence
+    conditions[place[elimination.dropped]] = elimination.dependence
     values = basic + conditions[:1] * units.y_shift[:, None]
 
     exponents = units.term_exponents[1:] - (units.term_exponents[1:].max() + units.term_exponents[1:].min()) // 2
     free_intercept = int(len(place) == size)  # then the first condition only sets the intercept
-    system = Wide.beside((units.to_centred @ conditions)[1:].T.scaled(exponents), values.T)[free_intercept:]
+    system = Wide.beside(units.uncentring.of_values(conditions)[1:].T.scaled(exponents), values.T)[free_intercept:]
     kernel.row_reduce(system.pairs, size - 1)
     on_slopes, values = system[:, : size - 1], system[:, size - 1 :]
     raw = Wide.zeros(len(values.T), size)

@@ -1,67 +1,93 @@
 """Regress the last columns of a Gram matrix on the first."""
 
 import math
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastgd._native import kernel
 from fastgd._native.wide import Floats, Wide
 from fastgd._sources.precision import cholesky
+from fastgd._sources.table import Array
 
 REGULAR = 1e-11  # the least scaled eigenvalue at which a float64 factor still gains digits quickly
 DIGITS = 24  # to which coefficients are refined: raw intercepts and polynomial coefficients cancel some of them
+ALL_DIGITS = 31  # to tell whether a column depends on others exactly
+FEW_DEPENDENT = 1 / 8  # of the columns; refining more than these takes longer than sweeping them all
 
 
-def regular_factor(gram: Wide, floor: Floats, n_jobs: int | None, factor: Any = None) -> Any:
-    """Return a float64 factor, or None if the columns, other than those of zeros, are too near dependence for one."""
-    factor = factor or cholesky(gram.pairs, len(floor), REGULAR, n_jobs)
-    return factor if factor.smallest > REGULAR and factor.clears(floor) else None
+def factorise(gram: Wide, size: int, n_jobs: int | None) -> Any:
+    return cholesky(gram.pairs, size, REGULAR, n_jobs)
 
 
-def refined(factor: Any, columns: range) -> Wide:
-    rounds = math.ceil(DIGITS / (15.5 + math.log10(min(factor.smallest, 1))))
-    return Wide(factor.regress(columns, rounds))
+def is_regular(factor: Any, floor: Floats) -> bool:
+    """Tell whether the columns, other than those of zeros, are far enough from dependence for the factor to serve."""
+    return factor.smallest > REGULAR and factor.clears(floor)
 
 
-class Elimination:
-    """The slow and sure way: 106-bit elimination, which drops each direction that lies under the rounding floor."""
+def refined(factor: Any, columns: Sequence[int], digits: int = DIGITS) -> Wide:
+    return Wide(factor.regress(columns, math.ceil(digits / (15.5 + math.log10(min(factor.smallest, 1))))))
 
-    def __init__(self, gram: Wide, floor: Floats) -> None:
-        self._floor, self._size = floor, len(floor)
-        self._norms = np.sqrt(abs(gram.high.diagonal()))
-        self._swept = gram.copy()
-        is_kept = kernel.sweep(self._swept.pairs, floor)
-        self.kept, self.dropped = np.flatnonzero(is_kept), np.flatnonzero(~is_kept)
 
-    def coefficients(self) -> Wide:
-        """Return the coefficients of each target on the kept columns."""
-        return self._swept[self._size :, self.kept]
+class Elimination(NamedTuple):
+    """A regression that leaves out each direction under the rounding floor."""
+
+    kept: Array
+    dropped: Array
+    coefficients: Wide  # of each target on the kept columns
+    dependence: Wide  # each dropped column as a combination of the kept ones
+    swept: Wide | None  # the matrix after `sweep`, if that was the way
 
     def inverse(self) -> Wide:
         """Return the inverse of the kept columns' Gram matrix."""
-        return -self._swept[np.ix_(self.kept, self.kept)]
-
-    def dependence(self) -> Wide:
-        """Return each dropped column as a combination of the kept ones.
-
-        Entries that are only noise become zero. In the user's units they could outweigh the true ones.
-        """
-        mixture = self._swept[np.ix_(self.dropped, self.kept)]
-        left = abs(self._swept.high.diagonal())
-        norms, dropped_norms = self._norms[self.kept], self._norms[self.dropped, None]
-        possible = self._floor[self.dropped] + (mixture.high**2 * self._floor[self.kept]).sum(axis=1)
-        noise = np.sqrt(np.minimum(possible, 16 * left[self.dropped]))[:, None] + 1e-15 * dropped_norms
-        magnified = np.minimum(noise * norms * np.sqrt(left[self.kept]), 1e-12 * dropped_norms)
-        mixture[abs(mixture.high) * norms <= np.maximum(noise, magnified)] = 0
-        return mixture
+        assert self.swept is not None
+        return -self.swept[np.ix_(self.kept, self.kept)]
 
     def null_space(self) -> Wide:
         """Return one combination of the columns that vanishes for each column that was dropped."""
-        null = Wide.zeros(len(self.dropped), self._size)
+        null = Wide.zeros(len(self.dropped), len(self.kept) + len(self.dropped))
         null[np.arange(len(null)), self.dropped] = 1
-        null[:, self.kept] = -self.dependence()
+        null[:, self.kept] = -self.dependence
         return null
+
+
+def sweep(gram: Wide, floor: Floats) -> Elimination:
+    """Eliminate the first len(floor) columns in 106 bits: the slow and sure way."""
+    swept = gram.copy()
+    is_kept = kernel.sweep(swept.pairs, floor)
+    kept, dropped, left = np.flatnonzero(is_kept), np.flatnonzero(~is_kept), abs(swept.high.diagonal())
+    dependence = swept[dropped[:, None], kept]
+    _clear_noise(dependence, gram, floor, kept, dropped, left[dropped], left[kept])
+    return Elimination(kept, dropped, swept[len(floor) :, kept], dependence, swept)
+
+
+def eliminate_few(gram: Wide, floor: Floats, factor: Any) -> Elimination | None:
+    """Return the same from a float64 factor, if that passed over a few columns and they prove to be only rounding."""
+    size, squares, is_kept = len(floor), gram.high.diagonal(), factor.kept()
+    kept, dropped = np.flatnonzero(is_kept), np.flatnonzero(~is_kept)
+    least = max(math.sqrt(REGULAR), 16 * (floor[kept] / squares[kept]).max(initial=0))
+    if len(factor.passed_over()) > FEW_DEPENDENT * size or factor.smallest < least:
+        return None
+    found = refined(factor, [*dropped, *range(size, len(gram))], ALL_DIGITS)[:, kept]
+    dependence = found[: len(dropped)]
+    explained = (dependence * gram[dropped[:, None], kept]) @ Wide(np.ones((len(kept), 1)))
+    left = (gram[dropped, dropped] - explained[:, 0]).high
+    if (left > floor[dropped] + (dependence.high**2 * floor[kept]).sum(axis=1)).any():
+        return None
+    _clear_noise(dependence, gram, floor, kept, dropped, abs(left), 1 / (factor.smallest * squares[kept]))
+    return Elimination(kept, dropped, found[len(dropped) :], dependence, None)
+
+
+def _clear_noise(
+    dependence: Wide, gram: Wide, floor: Floats, kept: Array, dropped: Array, left: Floats, inverse_diagonal: Floats
+) -> None:
+    """Zero the entries that are only noise. In the user's units they could outweigh the true ones."""
+    norms = np.sqrt(abs(gram.high.diagonal()))
+    possible = floor[dropped] + (dependence.high**2 * floor[kept]).sum(axis=1)
+    noise = np.sqrt(np.minimum(possible, 16 * left))[:, None] + 1e-15 * norms[dropped, None]
+    magnified = np.minimum(noise * norms[kept] * np.sqrt(inverse_diagonal), 1e-12 * norms[dropped, None])
+    dependence[abs(dependence.high) * norms[kept] <= np.maximum(noise, magnified)] = 0
 
 
 def bordered(matrix: Wide, right: Wide) -> Wide:
@@ -75,8 +101,8 @@ def bordered(matrix: Wide, right: Wide) -> Wide:
 def solve_definite(matrix: Wide, right: Wide) -> Wide:
     """Return right @ inverse(matrix), for a symmetric positive definite matrix."""
     gram, floor = bordered(matrix, right), kernel.WIDE_NOISE * matrix.high.diagonal()
-    if factor := regular_factor(gram, floor, 1):
+    if is_regular(factor := factorise(gram, len(matrix), 1), floor):
         return refined(factor, range(len(matrix), len(gram)))
-    elimination, solution = Elimination(gram, floor), Wide.zeros(len(right), len(matrix))
-    solution[:, elimination.kept] = elimination.coefficients()
+    elimination, solution = sweep(gram, floor), Wide.zeros(len(right), len(matrix))
+    solution[:, elimination.kept] = elimination.coefficients
     return solution

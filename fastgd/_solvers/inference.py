@@ -35,13 +35,15 @@ def analyse(moments: Moments, fit_intercept: bool) -> Analysis:
     squares = residual_squares(solution.centred, moments)[0]
     scale = np.sqrt(squares.high / (moments.n_rows - rank)) if moments.n_rows > rank else np.nan
 
-    effects = equations.directions(Wide.identity(len(equations.floor))[elimination.kept]) @ units.to_raw
+    effects = units.centring.of_coefficients(
+        equations.centred(Wide.identity(len(equations.floor))[elimination.kept], as_directions=True)
+    )
     variances = (Wide(np.ones((1, rank))) @ ((effects.T @ elimination.inverse()).T * effects)).high[0]
     stderr = np.ldexp(scale * np.sqrt(abs(variances)), units.y_exponents[0] - units.term_exponents)
 
-    null = equations.directions(elimination.null_space())
-    size = abs(null.high) @ abs(units.to_raw.high)
-    unknown = (abs((null @ units.to_raw).high) > max(1e-10, 16 * moments.eps.max()) * size).any(axis=0)
+    null = equations.centred(elimination.null_space(), as_directions=True)
+    size = abs(null.high) @ abs(units.centred_terms().high)
+    unknown = (abs(units.centring.of_coefficients(null).high) > max(1e-10, 16 * moments.eps.max()) * size).any(axis=0)
     return Analysis(
         np.where(unknown, np.nan, solution.theta[0]),
         np.where(unknown, np.nan, stderr),

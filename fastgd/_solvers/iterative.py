@@ -8,6 +8,7 @@ import numpy as np
 from fastgd._solvers.conjugate import conjugate_steps
 from fastgd._solvers.objective import OnRows, scaled_coordinates
 from fastgd._solvers.problem import Problem, Solution
+from fastgd._sources.extent import measure_extent
 from fastgd._sources.rows import Rows
 
 TOLERANCE = 1e-10  # of the standardised gradient's first size
@@ -25,7 +26,7 @@ NO_LIMITS = Limits()
 
 
 def solve_iteratively(rows: Rows, problem: Problem, limits: Limits) -> Solution:
-    p, extent = rows.X.n_columns, rows.extent()
+    p, extent = rows.X.n_columns, measure_extent(rows)
     coordinates = scaled_coordinates(extent, p, "std", problem)
     std = coordinates.spread
     ranges = np.maximum(extent.range, 0 if problem.fit_intercept else abs(extent.mean))[:p]

@@ -6,7 +6,8 @@ import numpy as np
 
 from fastgd._native.wide import Floats, Wide
 from fastgd._solvers.problem import Problem
-from fastgd._sources.basis import Basis, Extent, exponent_of
+from fastgd._sources.basis import Basis, exponent_of
+from fastgd._sources.extent import Extent
 from fastgd._sources.moments import Moments, moved
 from fastgd._sources.rows import Rows
 
@@ -33,7 +34,7 @@ class Coordinates:
 
     def basis(self, targets: int, weight_exponent: int) -> tuple[Basis, Floats]:
         """Return the nearest basis, and the factors near 1 that take its [1, x] the rest of the way."""
-        exponent = exponent_of(self.spread)
+        exponent = exponent_of(self.spread / 2)  # so that 1 needs no scaling
         shift = np.concatenate([self.centre, np.zeros(targets)])
         basis = Basis(shift, np.concatenate([exponent, [self.y_exponent] * targets], dtype=np.intc), weight_exponent)
         return basis, np.concatenate([[1], 1 / np.ldexp(self.spread, -exponent)])[self.first :]
@@ -97,10 +98,11 @@ class OnRows:
         weight_exponent = 0 if rows.weights is None else int(exponent_of(np.sqrt(extent.weight)))
         self._basis, self._factors = coordinates.basis(rows.n_targets, weight_exponent)
         self._weight = np.ldexp(extent.weight, -2 * weight_exponent)
+        self._is_moved = weight_exponent or self._basis.shift.any() or self._basis.exponent.any()
         self._penalties = coordinates.penalties(problem, rows.n_targets, extent.weight)
 
     def _pass(self, rows: Rows, basis: Basis, point: Floats) -> tuple[float, Floats]:
-        squares, products = rows.gradient(point * self._factors, basis)
+        squares, products = rows.gradient(point * self._factors, basis if self._is_moved else None)
         pull = self._penalties * point
         return squares.sum() / self._weight + (pull * point).sum(), 2 * (products * self._factors / self._weight + pull)
 

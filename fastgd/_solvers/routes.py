@@ -18,7 +18,6 @@ from fastgd._sources.terms import Terms
 
 NARROW = 128  # columns; up to here moments are cheap whatever the rows, and they let partial_fit and summary follow
 MOST_SPARSE_COLUMNS = 1000  # beyond, the solve's p³ dwarfs iterating on the stored entries
-MOST_MIXED_COLUMNS = 4000  # up to here, wide data whose units defeat the dual gets the normal equation
 TARGET_GROUP = 256  # moments hold the products of targets too, so many targets are fitted this many at a time
 COLUMNS_PER_PASS = 32  # summing the moments costs about one gradient pass for this many columns
 
@@ -28,17 +27,17 @@ Source = Rows | Partitions
 def fit_exactly(source: Source, terms: Terms, problem: Problem, limits: Limits = NO_LIMITS) -> Solution:
     if terms.count > NARROW and isinstance(source, Rows) and _avoids_moments(source, terms):
         problem.check(source.n_targets)
-        if isinstance(source, SparseRows):
+        if isinstance(source, SparseRows) and terms.count > MOST_SPARSE_COLUMNS:
             return solve_iteratively(source, problem, limits)
-        if solution := solve_dual(source, problem, may_decline=terms.count <= MOST_MIXED_COLUMNS):
+        if solution := solve_dual(source, problem):
             return solution
     return fit_normal(source, terms, problem)
 
 
 def fit_normal(source: Source, terms: Terms, problem: Problem) -> Solution:
     alpha, fit_intercept = problem
-    plain = type(source) is Rows and fit_intercept and type(alpha) is float and not alpha
-    if plain and (solution := solve_short(source, terms)):
+    may_be_short = type(source) is Rows and fit_intercept and type(alpha) is float
+    if may_be_short and (solution := solve_short(source, terms, alpha)):
         return solution
     if isinstance(source, Partitions):
         moments, factor, n_jobs = source.moments(terms)[0], None, 1
@@ -66,8 +65,8 @@ def fit_by_descent(source: Source, terms: Terms, problem: Problem, options: Opti
 
 
 def _avoids_moments(rows: Rows, terms: Terms) -> bool:
-    limit = MOST_SPARSE_COLUMNS if isinstance(rows, SparseRows) else max(NARROW, rows.n_rows)
-    return terms.is_linear and terms.count > limit
+    too_many = isinstance(rows, SparseRows) and terms.count > MOST_SPARSE_COLUMNS
+    return terms.is_linear and (too_many or terms.count > max(NARROW, rows.n_rows))
 
 
 def _fit_in_groups(rows: Rows, terms: Terms, problem: Problem) -> Solution:

@@ -104,8 +104,8 @@ class Walk:
         steps = conjugate_steps(self.objective, self.point, self.slope, FLAT, memory=memory)
         measured = self.J
         enough = 2 * self.point.shape[1]  # exact arithmetic would need half as many; any more are going nowhere
-        for self.point, change, done in itertools.islice(steps, min(self.steps_left, enough)):
-            self.J += change
+        for point, change, done in itertools.islice(steps, min(self.steps_left, enough)):
+            self.point, self.J = point, self.J + change
             if done or 1e-6 * measured > self.J:  # the sum of the changes has cancelled
                 measured = self.J = self.objective.measure(self.point)[0]
             self._record_points(np.array([self.J]), self.point[None][: self.options.keep_path])
@@ -133,7 +133,7 @@ class Walk:
                 watch_rise = False  # it was rounding
             previous = losses[count - 2] if count > 1 else self.J
             self.J, self.slope = objective.measure(self.point)
-            if stop == kernel.Stop.FELL or self.J <= previous:
+            if stop == kernel.Stop.FELL or previous >= self.J:
                 losses[count - 1] = self.J
             self._record_points(losses[:count], points[:count])
             if stop in (kernel.Stop.LEVEL, kernel.Stop.FLAT):

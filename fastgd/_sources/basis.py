@@ -30,20 +30,6 @@ class Basis(NamedTuple):
         return self._replace(shift=self.shift[columns], exponent=self.exponent[columns])
 
 
-class Extent(NamedTuple):
-    """Where each column of [terms, y] lies, in the user's units. Rows of weight 0 do not count."""
-
-    weight: float
-    shift: Floats
-    offset: Floats  # of the mean from the shift: one float64 cannot hold the mean of timestamps
-    std: Floats
-    range: Floats
-
-    @property
-    def mean(self) -> Floats:
-        return self.shift + self.offset
-
-
 def exponent_of(size: Floats, unit: NDArray[np.intc] | int = 0) -> NDArray[np.intc]:
     """Return the power of two that brings each size * 2 ** unit to about 1."""
     return np.minimum(np.maximum(np.frexp(size)[1] + unit, -LARGEST_EXPONENT), LARGEST_EXPONENT)

@@ -9,7 +9,17 @@ import narwhals.stable.v2 as nw
 import numpy as np
 
 from fastgd._sources.arrays import CAST_WITH_LOSS
-from fastgd._sources.table import FLOAT32, FLOAT64, Array, Lazy, NotNumericError, SparseFrame, Table, name_column
+from fastgd._sources.table import (
+    FLOAT32,
+    FLOAT64,
+    SMALL_WIDE,
+    Array,
+    Lazy,
+    NotNumericError,
+    SparseFrame,
+    Table,
+    name_column,
+)
 
 SMALL_FRAME = 2**16  # values; copying this many is quicker than visiting the columns one by one
 BEYOND_NUMPY = (nw.Decimal, nw.Int128, nw.UInt128)
@@ -76,11 +86,17 @@ def _round_as_float64(dtypes: set[np.dtype]) -> bool:
     return all(dtype.kind in "iub" or dtype == FLOAT64 for dtype in dtypes)
 
 
+def _is_small(frame: Any) -> bool:
+    """A wide frame counts as small for longer: its copy is no larger than its moments would be."""
+    rows, columns = frame.shape
+    return rows * columns <= (SMALL_WIDE if rows <= 2 * columns else SMALL_FRAME)
+
+
 def _is_small_and_plain(frame: Any) -> bool:
     """Tell whether a Polars frame is best converted in one call."""
     import polars as pl
 
-    return frame.height * frame.width <= SMALL_FRAME and set(frame.dtypes) <= {pl.Float64(), pl.Int64()}
+    return _is_small(frame) and set(frame.dtypes) <= {pl.Float64(), pl.Int64()}
 
 
 def _as_one_array(frame: Any) -> Array | None:
@@ -89,8 +105,8 @@ def _as_one_array(frame: Any) -> Array | None:
     if not all(isinstance(dtype, np.dtype) and dtype.kind in "fiub" for dtype in dtypes):
         return None
     if len(dtypes) != 1:
-        return frame.to_numpy(FLOAT64) if frame.size <= SMALL_FRAME and _round_as_float64(dtypes) else None
-    if frame.size > SMALL_FRAME:
+        return frame.to_numpy(FLOAT64) if _is_small(frame) and _round_as_float64(dtypes) else None
+    if not _is_small(frame):
         top = frame.iloc[:1]
         if not np.may_share_memory(top.to_numpy(), top.to_numpy()):
             return None

@@ -10,7 +10,8 @@ import numpy as np
 from fastgd._native import kernel
 from fastgd._native.wide import Floats, Pairs, Wide
 from fastgd._sources.basis import Basis, exponent_of
-from fastgd._sources.precision import Products, sum_products
+from fastgd._sources.precision import sum_products
+from fastgd._sources.products import Products
 from fastgd._sources.rows import Rows
 from fastgd._sources.terms import Terms, require_memory, terms_of
 
@@ -149,7 +150,7 @@ class Moments:
         gain += self.basis.weight_exponent - basis.weight_exponent
         sums = self.sums.scaled(gain[:, None] + gain) if gain.any() else self.sums
         step = Wide(np.ldexp(self.basis.shift, -basis.exponent)) - np.ldexp(basis.shift, -basis.exponent)
-        return sums.transformed(self.terms.substitution(step)) if step.high.any() else sums
+        return self.terms.shift(step).of_gram(sums) if step.high.any() else sums
 
     def _replace(self, **fields: Any) -> Moments:
         moments = object.__new__(Moments)
@@ -203,7 +204,7 @@ def summarise(rows: Rows, terms: Terms) -> tuple[Moments, Any]:
     else:
         basis = Basis.plain(terms.variables + rows.n_targets, terms.recipes)
         products = Products(Wide.zeros(rows.width(basis), rows.width(basis)).pairs, 0, basis)
-    return moments_from(rows, terms, products.sums, products.count, products.basis), products.factor
+    return moments_from(rows, terms, products.sums, products.n_rows, products.basis), products.factor
 
 
 def moments_from(rows: Rows, terms: Terms, sums: Pairs, count: int, basis: Basis) -> Moments:

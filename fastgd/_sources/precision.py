@@ -1,14 +1,16 @@
 """Sum the products of the columns in float64, then again in 106 bits wherever float64 was not enough."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from fastgd._native import kernel
 from fastgd._native.wide import Pairs, Wide
 from fastgd._sources.basis import Basis
+from fastgd._sources.products import Products, exact_products, float_products
 from fastgd._sources.rows import Rows
+from fastgd._sources.sparse import SparseRows
 from fastgd._sources.table import Array
 from fastgd._sources.threads import share
 
@@ -18,13 +20,6 @@ UNEXPLAINED = 1e-6  # of y; below it, the residual sum of squares would cancel
 DEPENDENT_SHARE = 0.3  # of the columns; beyond it, summing everything again is the cheaper way
 THREADED_FACTOR = 400  # columns; a smaller factor is done before threads have met
 RETRIES = 8  # at setting one more column aside, each at the cost of a factorisation
-
-
-class Products(NamedTuple):
-    sums: Pairs
-    count: int  # of the rows that have weight
-    basis: Basis
-    factor: Any = None  # the Cholesky factor of the sums, if one was made and still holds
 
 
 def cholesky(gram: Pairs, size: int, threshold: float, n_jobs: int | None, barred: Sequence[int] = ()) -> Any:
@@ -45,11 +40,13 @@ def sum_products(rows: Rows, recipes: Array | None) -> Products:
 
 
 def first_pass(rows: Rows, basis: Basis) -> Products:
-    return Products(*(rows.exact_products if _starts_exact(rows, basis) else rows.products)(basis), basis)
+    if isinstance(rows, SparseRows) and rows.suits_stored_products(basis):
+        return rows.stored_products(basis)
+    return exact_products(rows, basis) if _is_small(rows, basis) else float_products(rows, basis)
 
 
-def _starts_exact(rows: Rows, basis: Basis) -> bool:
-    return rows.n_rows * (rows.width(basis) + 8) ** 2 < SMALL or rows.sums_exactly(basis)
+def _is_small(rows: Rows, basis: Basis) -> bool:
+    return rows.n_rows * (rows.width(basis) + 8) ** 2 < SMALL
 
 
 def refine(rows: Rows, products: Products) -> Products:
@@ -59,8 +56,8 @@ def refine(rows: Rows, products: Products) -> Products:
     the rows, in 106 bits, and its products replace the column's. The rest keep their float64 sums, whose errors then
     no longer reach the small directions.
     """
-    sums, count, basis, _ = products
-    if _starts_exact(rows, basis):
+    sums, basis = products.sums, products.basis
+    if products.is_exact:
         return products
     width = len(sums)
     size = width - rows.n_targets
@@ -68,13 +65,13 @@ def refine(rows: Rows, products: Products) -> Products:
     while True:
         factor = cholesky(sums, size, 1 / AMPLIFICATION, rows.n_jobs, barred)
         dependent = factor.passed_over()
-        if len(dependent) > DEPENDENT_SHARE * width or len(barred) > RETRIES:
-            return Products(*rows.exact_products(basis), basis)
+        if len(dependent) > DEPENDENT_SHARE * width or len(barred) > min(RETRIES, rows.n_rows // width):
+            return exact_products(rows, basis)
         if factor.amplification <= AMPLIFICATION:
             break
         barred.append(factor.weakest)
     if not dependent and factor.least_unexplained() > UNEXPLAINED:
-        return Products(sums, count, basis, factor)
+        return products._replace(factor=factor)
 
     dependent += range(size, width)
     own = np.arange(len(dependent)), dependent
@@ -85,13 +82,13 @@ def refine(rows: Rows, products: Products) -> Products:
     mixtures = -explained
     mixtures[own] = explained[own] = 1
 
-    band = rows.exact_products(basis, mixtures)[0]
+    band = exact_products(rows, basis, mixtures).sums
     corner = band[:, width:].copy()
     kernel.mirror(corner)
     _replace(sums, dependent, band[:, :width], corner)
     restored = Wide(explained) @ Wide(sums)
     _replace(sums, dependent, restored.pairs, (Wide(explained) @ restored.T).pairs)
-    return Products(sums, count, basis)
+    return products
 
 
 def _replace(sums: Pairs, columns: list[int], band: Pairs, corner: Pairs) -> None:

@@ -13,6 +13,7 @@ from fastgd._native.wide import Floats
 
 Array = NDArray[Any]
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
+SMALL_WIDE = 2**22  # values of a table with more columns than rows, which is quicker copied than read by columns
 
 
 class NotNumericError(ValueError, TypeError):
@@ -44,8 +45,9 @@ class Table:
         return [part[rows] for part in self.parts]
 
     def dense(self, rows: slice) -> Floats:
-        """Return a copy of some rows as one float64 array."""
-        return np.column_stack(self.take(rows)).astype(np.float64, copy=False)
+        """Return some rows as one float64 array, which may be a view."""
+        parts = self.take(rows)
+        return np.asarray(parts[0], np.float64) if parts[0].ndim == 2 else np.array(parts, np.float64).T
 
     def select(self, columns: slice) -> "Table":
         count = len(range(self.n_columns)[columns])
@@ -58,11 +60,14 @@ class Table:
     def transposed(self, rows: Array | None) -> "Table":
         """Return the chosen rows, or all, as columns."""
 
-        def stack(columns: slice) -> Array:
-            return self.select(columns).dense(slice(None))[slice(None) if rows is None else rows].T
-
-        part = self.parts[0]
-        flipped = part.T if isinstance(part, np.ndarray) and part.ndim == 2 and rows is None else Lazy(stack)
+        chosen = slice(None) if rows is None else rows
+        flipped = self.parts[0]
+        if isinstance(flipped, np.ndarray) and flipped.ndim == 2 and rows is None:
+            flipped = flipped.T
+        elif self.n_rows * self.n_columns <= SMALL_WIDE:
+            flipped = self.dense(slice(None))[chosen].T
+        else:
+            flipped = Lazy(lambda columns: self.select(columns).dense(slice(None))[chosen].T)
         return Table([flipped], self.n_columns, self.n_rows if rows is None else len(rows), [self.dtype])
 
     @property

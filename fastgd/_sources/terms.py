@@ -6,14 +6,17 @@ import math
 import numbers
 import os
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
+from fastgd._native.shear import Shear
 from fastgd._native.wide import Wide
 
 BYTES_PER_PRODUCT = 64  # the sums, in 106 bits, and the working copies that a solve makes
+
+Indices = NDArray[np.intp]
 
 
 class Terms:
@@ -22,15 +25,13 @@ class Terms:
     def __init__(self, variables: int, degree: int, interaction_only: bool) -> None:
         self.variables, self.degree, self.interaction_only = variables, degree, interaction_only
         self.count = _count(variables, degree, interaction_only)
-        self.recipes: NDArray[np.intp] | None = None
+        self.recipes: Indices | None = None  # the two earlier columns whose product is each term of degree 2 and up
         if self.count > variables:
             require_memory(self.count, f"Degree {degree} on {variables} columns makes {self.count:,} terms")
             higher = list(self._columns)[1 + variables :]
             self.recipes = np.array([(self._columns[term[:-1]], 1 + term[-1]) for term in higher], np.intp)
-
-    @property
-    def is_linear(self) -> bool:
-        return self.recipes is None
+        self.is_linear = self.recipes is None
+        self._moves: dict[int, Indices] = {}
 
     @functools.cached_property
     def _columns(self) -> dict[tuple[int, ...], int]:
@@ -40,33 +41,14 @@ class Terms:
         return {term: column for column, term in enumerate(terms)}
 
     @functools.cached_property
-    def _levels(self) -> list[tuple[slice, NDArray[np.intp], NDArray[np.intp]]]:
-        """For each degree from 2: its columns, and the two factors of each."""
-        if self.recipes is None:
-            return []
-        sizes = list(Counter(map(len, self._columns)).values())
-        edges = itertools.pairwise(itertools.accumulate(sizes))
-        skip = 1 + self.variables
-        return [(slice(a, b), *self.recipes[a - skip : b - skip].T) for a, b in edges if a >= skip]
-
-    @functools.cached_property
-    def _quotients(self) -> NDArray[np.intp]:
-        """At [column of a variable, column of a term], the column of the term over the variable; else -1."""
-        table = np.full((1 + self.variables, 1 + self.count), -1, np.intp)
+    def derivatives(self) -> list[Indices]:
+        """For each variable, three rows: the columns that hold it, its power in each, and those columns over it."""
+        found: list[list[tuple[int, int, int]]] = [[] for _ in range(self.variables)]
         for term, column in self._columns.items():
-            for place, variable in enumerate(term):
-                table[1 + variable, column] = self._columns[term[:place] + term[place + 1 :]]
-        return table
-
-    def derivatives(self) -> Iterator[tuple[NDArray[np.intp], NDArray[np.intp], NDArray[np.intp]]]:
-        """Yield for each variable: the columns that hold it, its power in each, and those columns over it."""
-        for quotients in self._quotients[1:]:
-            columns = remaining = np.flatnonzero(quotients >= 0)
-            powers = np.zeros(len(columns), np.intp)
-            for _ in range(self.degree):
-                remaining = np.where(remaining >= 0, quotients[remaining], -1)
-                powers += remaining >= 0
-            yield columns, powers, quotients[columns]
+            for variable, power in Counter(term).items():
+                place = term.index(variable)
+                found[variable].append((column, power, self._columns[term[:place] + term[place + 1 :]]))
+        return [np.array(entries, np.intp).T for entries in found]
 
     def names(self, variables: Sequence[str]) -> list[str]:
         powers = (Counter(term).items() for term in self._columns if term)
@@ -77,24 +59,28 @@ class Terms:
         out = np.zeros(1 + self.count + len(exponent) - self.variables, np.intc)
         out[1 : 1 + self.variables] = exponent[: self.variables]
         out[1 + self.count :] = exponent[self.variables :]
-        for columns, left, right in self._levels:
-            out[columns] = out[left] + out[right]
+        if self.recipes is not None:
+            for _ in range(self.degree - 1):  # each round settles one more degree
+                out[1 + self.variables : 1 + self.count] = out[self.recipes].sum(axis=1)
         return out
 
-    def substitution(self, step: Wide) -> Wide:
-        """Return the matrix that turns [1, terms, y] of u into those of u + step: the binomial expansion.
+    def shift(self, step: Wide) -> Shear:
+        """Return the change from [1, terms, y] of u to those of u + step: the binomial expansion, as Pascal builds it.
 
         `step` has an entry for each variable, and then one for each target, if there are any.
         """
-        size = 1 + self.count
-        change = Wide.identity(size + len(step) - self.variables)
-        change[1 : 1 + self.variables, 0] = step[: self.variables]
-        change[size:, 0] = step[self.variables :]
-        for columns, left, right in self._levels:
-            quotients = self._quotients[right]
-            times_variable = change[left[:, None], quotients] * (quotients >= 0)
-            change[columns, :size] = change[left, :size] * step[right - 1, None] + times_variable
-        return change
+        targets = len(step) - self.variables
+        if targets not in self._moves:
+            moves = [
+                (column, quotient, variable)
+                for variable, derivative in enumerate(self.derivatives)
+                for least in range(derivative[1].max(), 0, -1)
+                for column, power, quotient in derivative.T.tolist()
+                if power >= least
+            ]
+            moves += [(1 + self.count + k, 0, self.variables + k) for k in range(targets)]
+            self._moves[targets] = np.array(moves, np.intp)
+        return Shear(self._moves[targets], step)
 
 
 @functools.lru_cache(maxsize=16, typed=True)

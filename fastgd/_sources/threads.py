@@ -9,6 +9,10 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
+import numpy as np
+
+from fastgd._native.wide import Floats
+
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
@@ -36,10 +40,10 @@ def split(n_rows: int, row_cost: float, task_cost: float, most_rows: int = MOST_
     `task_cost` is what each task costs beyond its rows.
     """
     cost = n_rows * row_cost
-    affordable = cost / (SHORTEST_TASK + 100 * task_cost)
-    if affordable < 2 and cost < LONGEST_TASK and n_rows <= most_rows:
+    if cost < 2 * (SHORTEST_TASK + 10 * task_cost) and n_rows <= most_rows:
         return [slice(0, n_rows)]
-    count = max(min(affordable // 2 * 2, USUAL_TASKS), cost / LONGEST_TASK, n_rows / most_rows)
+    affordable = cost / (SHORTEST_TASK + 100 * task_cost) // 2 * 2  # two tasks are worth more overhead than many
+    count = max(min(affordable, USUAL_TASKS), 2, cost / LONGEST_TASK, n_rows / most_rows)
     count = min(2 * math.ceil(count / 2), n_rows)
     edges = [n_rows * k // count for k in range(count + 1)]
     return [slice(start, stop) for start, stop in itertools.pairwise(edges)]
@@ -60,9 +64,10 @@ def fold(
     turn = threading.Condition()
     absorbed, failed = 0, False
 
-    def serve() -> None:
+    def serve(helpers: list[Callable[[], None]]) -> None:
         nonlocal absorbed, failed
         try:
+            started = [_pool().submit(helper) for helper in helpers]
             while not failed and (index := next(unclaimed, None)) is not None:
                 result = work(tasks[index])
                 with turn:
@@ -72,17 +77,31 @@ def fold(
                         absorbed += 1
                     turn.notify_all()
                     turn.wait_for(lambda: failed or len(finished) <= threads)  # bounds the results held
+            for helper in started:
+                if not helper.cancel():
+                    helper.result()
         except BaseException:
             with turn:
                 failed = True
                 turn.notify_all()
             raise
 
-    helpers = [_pool().submit(serve) for _ in range(threads - 1)]
-    serve()
-    for helper in helpers:
-        if not helper.cancel():
-            helper.result()
+    serve([functools.partial(serve, [])] * (threads - 1))
+
+
+def add_up(
+    work: Callable[[Task], Floats], tasks: Sequence[Task], n_jobs: int | None, add: Callable[..., Floats] = np.add
+) -> Floats:
+    if len(tasks) == 1:
+        return work(tasks[0])
+    total: list[Floats] = []
+
+    def absorb(_: Task, result: Floats) -> None:
+        with np.errstate(all="ignore"):  # the caller looks for what is not finite
+            total[:] = [add(total[0], result) if total else result]
+
+    fold(work, tasks, absorb, n_jobs)
+    return total[0]
 
 
 def share(work: Callable[[Task], object], tasks: Sequence[Task], n_jobs: int | None) -> None:

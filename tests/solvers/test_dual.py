@@ -33,6 +33,10 @@ KINDS = {
     "one-hot": lambda X: np.eye(COLUMNS, dtype=bool)[[5, 9, 5, 0, 139, 77, 9]],
     "counts": lambda X: (3 * abs(X)).astype(np.uint8),
     "float32": lambda X: X.astype(np.float32),
+    "a few offset columns": lambda X: with_value(X + 1e9 * (np.arange(COLUMNS) % 2), np.s_[:, 4:], 0),
+    "a few close columns in mixed units": lambda X: with_value(
+        (X[:, :1] + 1e-6 * X) * 1e3 ** (np.arange(COLUMNS) % 4), np.s_[:, 4:], 0
+    ),
     "an outlying cell": lambda X: with_value(X, (3, 5), 1e12),
 }
 

@@ -207,7 +207,8 @@ def test_a_tighter_tol_is_honoured(many_levels):
 @pytest.mark.parametrize(("columns", "solver"), [(1000, "cholesky"), (1001, "sparse_cg")])
 def test_the_limit_of_the_exact_route(columns, solver):
     X, y, _ = problem("iterative")
-    assert Ridge().fit(sparse.csr_array(X[:, :columns]), y).solver_ == solver
+    tall = sparse.vstack([sparse.csr_array(X[:, :columns])] * (1 + columns // len(y)))
+    assert Ridge().fit(tall, np.resize(y, tall.shape[0])).solver_ == solver
 
 
 @pytest.mark.parametrize("route", ["dense blocks", "exact sums"])

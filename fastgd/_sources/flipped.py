@@ -1,0 +1,79 @@
+"""X's columns as rows: the two passes that the dual route makes."""
+
+import math
+
+import numpy as np
+
+from fastgd._native.wide import Floats, Wide
+from fastgd._sources.basis import Basis, exponent_of
+from fastgd._sources.precision import first_pass, refine
+from fastgd._sources.products import exact_products
+from fastgd._sources.rows import Rows
+from fastgd._sources.table import Array
+from fastgd._sources.threads import share
+
+ROW_RATIO = 30  # of the longest row to the shortest; beyond it, float64's rounding of the one swamps the other
+
+
+class _Columns(Rows):
+    __slots__ = ("upright",)
+
+    def __init__(self, rows: Rows, chosen: Array) -> None:
+        super().__init__(rows.X.transposed(chosen if len(chosen) < rows.n_rows else None), None, None, rows.n_jobs)
+        self.upright = rows
+
+    def require_finite(self) -> None:
+        self.upright.require_finite()
+
+
+class Flipped:
+    """Some rows of X, less the origin's if there is one, over 2 ** exponent: Z. `products` is Z @ Z.T.
+
+    The exponent keeps both the products and a penalty in range.
+    """
+
+    def __init__(self, rows: Rows, chosen: Array, origin: int | None, penalty: float) -> None:
+        self._columns, self._origin = _Columns(rows, chosen), origin
+        least = math.frexp(penalty)[1] // 2 - 100 if penalty else -math.inf
+        for find_basis in (self._columns.guess_basis, self._columns.safe_basis):
+            found = find_basis()
+            self.exponent = int(max(found.exponent.max(), exponent_of(found.shift).max(), least))
+            exponents = np.full(len(chosen), self.exponent, np.intc)
+            self._basis = Basis(np.zeros(len(chosen)), exponents, origin=0 if origin is None else 1 + origin)
+            products = first_pass(self._columns, self._basis)
+            squares = products.sums.diagonal().real[1:]
+            if 1e-100 < squares.max() < 1e100:
+                break
+        self._is_uneven = squares.max() > ROW_RATIO**2 * squares.min(where=squares > 0, initial=np.inf)
+        if self._is_uneven and not products.is_exact:
+            products = exact_products(self._columns, self._basis)
+        self.products = Wide(refine(self._columns, products).sums[1:, 1:])
+
+        self.origin_row = np.zeros(rows.X.n_columns)
+        if origin is not None:
+            self.origin_row = rows.X.dense(slice(chosen[origin], chosen[origin] + 1))[0]
+        self.origin_squares = np.sum(np.ldexp(self.origin_row, -self.exponent) ** 2)
+
+    def combine(self, shares: Wide, *, exactly: bool) -> Floats:
+        """Return shares @ Z."""
+        if exactly or self._is_uneven:
+            return self._combine_exactly(shares)
+        if self.origin_squares > ROW_RATIO**2 * self.products.high.diagonal().max():
+            return self._columns.residuals(shares.high.copy(), self._basis).T
+        # An origin this near can be taken out afterwards, which lets X be read where it lies.
+        on_rows = np.ldexp(shares.high, -self.exponent)
+        if self._origin is not None:
+            on_rows[:, self._origin] -= on_rows.sum(axis=1)
+        combined = self._columns.residuals(on_rows).T
+        rounding = 1e-15 * abs(on_rows).sum(axis=1, keepdims=True) * abs(self.origin_row)
+        return np.where(abs(combined) > rounding, combined, 0)  # as a constant column's must be
+
+    def _combine_exactly(self, shares: Wide) -> Floats:
+        columns, combined = self._columns, np.empty((len(shares), self._columns.n_rows))
+        origin = np.ldexp(self.origin_row, -self.exponent)
+
+        def work(step: slice) -> None:
+            combined[:, step] = (shares @ (Wide(np.ldexp(columns.X.dense(step).T, -self.exponent)) - origin[step])).high
+
+        share(work, list(columns.steps(slice(0, columns.n_rows))), columns.n_jobs)
+        return combined

@@ -1,0 +1,83 @@
+"""The moments pass: the weighted product of every pair of the columns [1, terms, y]."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastgd._native import kernel
+from fastgd._native.wide import Floats, Pairs
+from fastgd._sources.basis import Basis
+from fastgd._sources.rows import SMALL_PANEL, TALL_PANEL, Rows
+from fastgd._sources.table import Array
+from fastgd._sources.threads import fold, split
+
+BAND = 528  # rows of the products that one task sums; each band reads X again, but bounds a thread's memory
+EXACT_EFFORT = 5  # times that of float64
+
+Task = tuple[int, int, slice]  # the band's first and last row, and the rows of X
+
+
+class Products(NamedTuple):
+    sums: Pairs
+    n_rows: int  # that have weight
+    basis: Basis
+    is_exact: bool = False  # whether all were summed in 106 bits
+    factor: Any = None  # the Cholesky factor of the sums, if one was made and still holds
+
+
+def float_products(rows: Rows, basis: Basis) -> Products:
+    width = rows.width(basis)
+    height = TALL_PANEL // 2 if SMALL_PANEL // TALL_PANEL < width < 48 else TALL_PANEL  # to fit the first cache
+
+    def work(task: Task) -> tuple[Array, int]:
+        first, last, chosen = task
+        panel = kernel.Panel(rows.X.n_columns, rows.n_targets, min(height, rows.n_rows), basis)
+        band = np.zeros((2, last - first, -(-last // 4) * 4))
+        for step in rows.reads(chosen):
+            kernel.add_products(panel, rows.block(step), first, band)
+        return (band.sum(axis=0) if panel.carried else band[0])[:, :last], panel.counted
+
+    return Products(*_sum_bands(rows, work, 0, width, 1), basis)
+
+
+def exact_products(rows: Rows, basis: Basis, mixtures: Floats | None = None) -> Products:
+    """Sum in 106 bits: everything, or only the products of some combinations with the columns and with each other."""
+    width, spare = rows.width(basis), 0 if mixtures is None else len(mixtures)
+    height = min(kernel.EXACT_HEIGHT, rows.n_rows)
+
+    def work(task: Task) -> tuple[Array, int]:
+        first, last, chosen = task
+        panel = kernel.Panel(rows.X.n_columns, rows.n_targets, height, basis, True, spare)
+        band = np.zeros((last - first, last), np.complex128)
+        for step in rows.reads(chosen):
+            kernel.add_exact_products(panel, rows.block(step), first, band, mixtures)
+        return band, panel.counted
+
+    return Products(*_sum_bands(rows, work, width if spare else 0, width + spare, EXACT_EFFORT), basis, True)
+
+
+def _sum_bands(
+    rows: Rows, work: Callable[[Task], tuple[Array, int]], top: int, bottom: int, effort: float
+) -> tuple[Pairs, int]:
+    """Sum the rows from `top` to `bottom` of a lower triangle. The whole of one comes back symmetric."""
+    tasks: list[Task] = []
+    for first in range(top, bottom, BAND):
+        last = min(first + BAND, bottom)
+        cost = effort * (2 + last + (last - first) * (last + first) / 32)
+        tasks += [(first, last, chosen) for chosen in split(rows.n_rows, cost, (last - first) * last)]
+    if len(tasks) == 1:
+        band, counted = work(tasks[0])
+        sums = band.astype(np.complex128, copy=False)
+    else:
+        sums, counted = np.zeros((bottom - top, bottom), np.complex128), 0
+
+        def absorb(task: Task, result: tuple[Array, int]) -> None:
+            nonlocal counted
+            kernel.accumulate(sums[task[0] - top : task[1] - top], result[0])
+            counted += result[1] if task[0] == top else 0
+
+        fold(work, tasks, absorb, rows.n_jobs)
+    if top == 0:
+        kernel.mirror(sums)
+    return sums, counted
