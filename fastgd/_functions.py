@@ -12,7 +12,7 @@ from fastgd._native.wide import Floats
 from fastgd._solvers.options import Options, read_theta
 from fastgd._solvers.problem import Problem, Solution
 from fastgd._solvers.routes import fit_by_descent, fit_exactly
-from fastgd._solvers.short import solve_short_through_origin
+from fastgd._solvers.short import solve_short
 from fastgd._sources.extent import measure_extent
 from fastgd._sources.reading import read_rows, read_table
 from fastgd._sources.rows import Rows
@@ -69,7 +69,8 @@ def normal_equation(X_b: ArrayLike, y: ArrayLike) -> Floats:
     array([1., 2.])
     """
     rows = _read(X_b, y)
-    return _answer(solve_short_through_origin(rows) or fit_exactly(rows, terms_of(rows.X.n_columns), AS_GIVEN))
+    terms = terms_of(rows.X.n_columns)
+    return _answer(solve_short(rows, terms, AS_GIVEN) or fit_exactly(rows, terms, AS_GIVEN))
 
 
 def gradient_descent(

@@ -1,5 +1,6 @@
 """A model's fitted state: how it is replaced in one step, finished on demand, and pickled."""
 
+import functools
 import itertools
 import operator
 import sys
@@ -17,6 +18,7 @@ from fastgd._solvers.problem import Geometry, Problem, Solution
 from fastgd._solvers.spectrum import dual_singular_values, singular_values
 from fastgd._sources.faults import no_weight
 from fastgd._sources.moments import Moments, require_format
+from fastgd._sources.table import FLOAT64
 
 FORMAT = 1
 SOLVED = frozenset({"coef_", "intercept_", "solver_", "n_iter_", "_centred"})  # partial_fit leaves these until asked
@@ -25,7 +27,15 @@ FITTED = SOLVED | {
     *("_moments", "_problem", "_geometry", "_descent", "_unsolved"),
 }
 
-_valid_parameters: set[tuple[Any, ...]] = set()
+
+@functools.cache
+def _parameter_getter(kind: Any) -> Any:
+    return operator.attrgetter(*kind._parameter_constraints)
+
+
+@functools.lru_cache(maxsize=256, typed=True)
+def _record_of(*settings: Any) -> list[bool]:
+    return []
 
 
 class Fitted:
@@ -63,21 +73,20 @@ class Fitted:
 
     def _check_parameters(self) -> None:
         """Run scikit-learn's check, which takes longer than a small fit, once for each set of values."""
-        values = operator.attrgetter(*self._parameter_constraints)(self)
-        key = type(self), values, *map(type, values)
         try:
-            known = key in _valid_parameters
-        except TypeError:  # an array among them
-            key, known = (), False
-        if not known:
+            passed = _record_of(type(self), *_parameter_getter(type(self))(self))
+        except TypeError:  # an array among them, which has no hash
+            passed = []
+        if not passed:
             self._validate_params()
-            if len(_valid_parameters) > 1000:
-                _valid_parameters.clear()
-            _valid_parameters.add(key)
+            passed.append(True)
 
     def _commit(self, state: dict[str, Any]) -> Self:
         """Swap the fitted state in one assignment, so that no error or interrupt can leave it half old and half new."""
-        self.__dict__ = {name: value for name, value in self.__dict__.items() if name not in FITTED} | state
+        merged = self.__dict__ | state
+        for stale in FITTED.intersection(self.__dict__).difference(state):
+            del merged[stale]
+        self.__dict__ = merged
         return self
 
     def _solved_state(self, solution: Solution, problem: Problem, dtype: np.dtype, y_is_vector: bool) -> dict[str, Any]:
@@ -85,7 +94,7 @@ class Fitted:
             warn(notice)
         if solution.shortfall:
             warn(solution.shortfall, ConvergenceWarning)
-        theta = solution.theta.astype(dtype, copy=False)
+        theta = solution.theta if dtype is FLOAT64 else solution.theta.astype(dtype)
         is_flat = y_is_vector or (len(theta) == 1 and not self._keeps_target_axis)
         state = {
             "coef_": theta[0, 1:] if is_flat else theta[:, 1:].copy(),

@@ -41,8 +41,8 @@ class Fitting(Predicting):
         return Problem(self._alpha(), bool(self.fit_intercept))
 
     def _keep(self, solution: Solution, problem: Problem, source: Rows | Partitions) -> Self:
-        X = source.X
-        y_is_vector = solution.moments.y_is_vector if solution.moments else source.y.is_vector
+        X, y = source.X, getattr(source, "y", None)
+        y_is_vector = solution.moments.y_is_vector if solution.moments else y is not None and y.is_vector
         return self._commit(
             column_state(X.n_columns, X.names) | self._solved_state(solution, problem, X.dtype, y_is_vector)
         )

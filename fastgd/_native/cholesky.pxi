@@ -55,7 +55,7 @@ cdef class Cholesky:
         self.fill(corner[0], corner[1], corner[1] + ROW_GROUP)
 
     cdef void fill(self, Py_ssize_t left, Py_ssize_t top, Py_ssize_t bottom) noexcept:
-        """Work out some rows of a group of columns. Those to the left are complete, and those to the right still zero."""
+        """Work out some rows of a group of columns. Those to its left are complete, and the rest still zero."""
         cdef Py_ssize_t i, j = left, r, pitch = self.factor.strides[0] // sizeof(double)
         cdef double known[TILE_ROWS * 4]
         bottom = min(bottom, self.gram.shape[0])

@@ -3,7 +3,9 @@
 cdef double CANCELLED = 1e-22  # of its terms; leaves room for ill conditioning above 106-bit rounding
 
 
-cdef inline Py_ssize_t clearest(const pair[:, ::1] gram, const double[::1] floor, const cnp.uint8_t[::1] tried) noexcept nogil:
+cdef inline Py_ssize_t clearest(
+    const pair[:, ::1] gram, const double[::1] floor, const cnp.uint8_t[::1] tried
+) noexcept nogil:
     """Return the untried column that stands furthest above its floor, or -1."""
     cdef Py_ssize_t j, best = -1
     cdef double height = 1

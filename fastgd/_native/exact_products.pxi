@@ -88,7 +88,7 @@ cdef void mix(Panel panel, const double* factors, Py_ssize_t column) noexcept no
 
 
 cpdef add_exact_products(Panel panel, block, Py_ssize_t first, pair[:, ::1] out, const double[:, ::1] mixtures=None):
-    """Add a block to a band of the lower triangle of the products. `out` starts at row `first`, and ends on the diagonal.
+    """Add a block to `out`, a band of the products' lower triangle from row `first` to the diagonal.
 
     Each row of `mixtures` defines one more column, as a combination of the panel's own.
     """

@@ -27,7 +27,7 @@ cdef class Panel:
     cdef Py_ssize_t needed  # columns from here on are left unread
     cdef bint exact, weighted
     cdef readonly Py_ssize_t counted  # rows of positive weight that `weigh` has seen
-    cdef readonly Py_ssize_t summed, carried  # panels that `add_products` has added, and the times it has carried them over
+    cdef readonly Py_ssize_t summed, carried  # panels that `add_products` has added, and its carries
 
     cdef Reader reader
     cdef list arrays  # that the reader points into
@@ -88,7 +88,8 @@ cdef class Panel:
     cdef int read(self, tuple block) except -1:
         """Move to the top of a block."""
         X, y, weights = block
-        self.arrays, self.reader.count, self.reader.rows, self.start, self.rows, self.pace = [], 0, -1, 0, 0, 1
+        self.arrays, self.reader.count, self.reader.rows = [], 0, -1
+        self.start, self.rows, self.pace = 0, 0, max(1, LANES // 4)
         self.list_runs(X, 1, self.variables)
         self.list_runs(y, 1 + self.terms, self.targets)
         self.weighted = weights is not None
@@ -131,20 +132,25 @@ cdef class Panel:
     cdef bint advance(self) noexcept nogil:
         """Take in the next rows, and return whether there were any."""
         cdef Py_ssize_t i, j, previous = self.rows
+        cdef double* column
         cdef Run run
         self.start += self.rows
         self.rows = min(self.height, self.reader.rows - self.start)
         if self.rows <= 0:
             return False
         self.padded = round_up(self.rows, 8)
+        self.reader.next_row, self.reader.next_run, self.reader.pace = self.start + self.rows, 0, self.pace
+        self.reader.ahead = self.reader.ahead_end = NULL
         for j in range(self.copied):
             run = self.reader.runs[j]
             if run.column != self.weights:
                 run.count = min(run.count, self.needed - run.column)
             if run.count > 0:
-                copy_run(run, self.start, self.rows, &self.affine[run.column], &self.columns[run.column, 0], self.pitch)
+                column = &self.columns[run.column, 0]
+                copy_run(run, self.start, self.rows, &self.affine[run.column], column, self.pitch, &self.reader)
+        column = &self.columns[0, 0]
         for i in range(self.rows if self.weighted or not previous else 0):
-            self.columns[0, i] = 1
+            column[i] = 1
         if self.exact:
             self.shift_exactly()
         elif self.origin:
@@ -155,8 +161,6 @@ cdef class Panel:
             for j in range(self.columns.shape[0]):
                 self.columns[j, i] = 0
         self.point_lines()
-        self.reader.next_row, self.reader.next_run, self.reader.pace = self.start + self.rows, 0, self.pace
-        self.reader.ahead = self.reader.ahead_end = NULL
         return True
 
     cdef inline void point_lines(self) noexcept nogil:
@@ -206,11 +210,12 @@ cdef class Panel:
         cdef const double* first = &self.columns[left, 0]
         cdef const double* second = &self.columns[right, 0]
         cdef double* out = &self.columns[j, 0]
-        cdef vec a, b
+        cdef vec a, b, cross
         while i < rows:
             a, b = load(first + i), load(second + i)
             if below:
-                store(out + below + i, excesses(a, b, a * b) + (a * load(second + below + i) + load(first + below + i) * b))
+                cross = a * load(second + below + i) + load(first + below + i) * b
+                store(out + below + i, excesses(a, b, a * b) + cross)
             store(out + i, a * b)
             i += LANES
 

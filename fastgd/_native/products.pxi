@@ -6,7 +6,6 @@ cdef enum:
     CARRY = 32  # panels in one running sum. Rows that repeat round the same way each time, so long sums drift.
 
 
-
 cdef inline void add_tile(
     const int rows, const double* a, const double* b, Py_ssize_t pitch, Py_ssize_t length, double* out,
     Py_ssize_t out_pitch
@@ -36,12 +35,13 @@ cdef inline void add_stripe(
     Panel panel, Py_ssize_t top, Py_ssize_t bottom, Py_ssize_t left, Py_ssize_t right, double* out,
     Py_ssize_t out_pitch, Py_ssize_t lines
 ) noexcept nogil:
-    """Add the tiles of rows [top, bottom) and columns [left, right) that reach the lower triangle. `out` is row `top`."""
+    """Add the tiles of rows [top, bottom) and columns [left, right) in the lower triangle. `out` is row `top`."""
     cdef Py_ssize_t i, j = left, pitch = panel.pitch, length = panel.padded
     cdef const double* columns = &panel.columns[0, 0]
     cdef const double* a
     cdef const double* coming = columns + bottom * pitch
-    cdef const double* coming_end = columns + min(bottom + STRIPE, panel.needed) * pitch if panel.needed > SHEET else NULL
+    cdef const double* coming_end = columns + min(bottom + STRIPE, panel.needed) * pitch
+    cdef bint is_wide = panel.needed > SHEET  # then the next stripe and the sums must come from the third cache
     cdef double* corner
     cdef int r
     while j < min(right, bottom):
@@ -49,11 +49,11 @@ cdef inline void add_stripe(
         while i < bottom:
             look_ahead(&panel.reader, lines)
             a, corner = columns + i * pitch, out + (i - top) * out_pitch + j
-            if coming < coming_end:  # a wide panel and its sums lie in the third cache
+            if is_wide and coming < coming_end:
                 for r in range(TILE_ROWS):
                     prefetch(coming + 8 * r)
                 coming += 8 * TILE_ROWS
-            for r in range(TILE_ROWS if coming_end else 0):
+            for r in range(TILE_ROWS if is_wide else 0):
                 prefetch(corner + r * out_pitch + 8)
             if bottom - i >= TILE_ROWS:  # the row count is a constant in each call, so the sums stay in registers
                 add_tile(TILE_ROWS, a, columns + j * pitch, pitch, length, corner, out_pitch)
@@ -67,14 +67,17 @@ cdef inline void add_stripe(
         j += 4
 
 
-cdef void add_panel_products(Panel panel, Py_ssize_t first, Py_ssize_t last, double* out, Py_ssize_t out_pitch) noexcept nogil:
-    cdef Py_ssize_t top, left = 0
+cdef void add_panel_products(
+    Panel panel, Py_ssize_t first, Py_ssize_t last, double* out, Py_ssize_t out_pitch
+) noexcept nogil:
+    cdef Py_ssize_t top, bottom, left = 0
     cdef Py_ssize_t tiles = max(1, (last - first) * (last + first) // (8 * TILE_ROWS))
     cdef Py_ssize_t lines = panel.height * last // (8 * tiles) + 1
     while left < last:
         top = first
         while top < last:
-            add_stripe(panel, top, min(top + STRIPE, last), left, left + SHEET, out + (top - first) * out_pitch, out_pitch, lines)
+            bottom = min(top + STRIPE, last)
+            add_stripe(panel, top, bottom, left, left + SHEET, out + (top - first) * out_pitch, out_pitch, lines)
             top += STRIPE
         left += SHEET
 

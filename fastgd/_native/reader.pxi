@@ -1,5 +1,8 @@
 # The one place that knows about strides and dtypes.
 
+cdef enum:
+    NARROW = 32  # columns; with fewer, the copy is much of a pass's time, so memory must be kept busy during it
+
 ctypedef fused number:
     double
     float
@@ -139,7 +142,8 @@ cdef inline void copy_column(
 
 
 cdef void copy_numbers(
-    const number* source, Run run, Py_ssize_t rows, const Affine* affine, double* out, Py_ssize_t pitch
+    const number* source, Run run, Py_ssize_t rows, const Affine* affine, double* out, Py_ssize_t pitch,
+    Reader* reader
 ) noexcept nogil:
     cdef Py_ssize_t i = 0, j, k, group, step = run.stride // <Py_ssize_t>sizeof(number)
     cdef quad quads[LANES]
@@ -151,6 +155,8 @@ cdef void copy_numbers(
             j = max(0, min(4 * group, run.count - 4))  # the last four overlap their neighbours, not the row's end
             for k in range(LANES):
                 quads[k] = load_quad(source + (i + k) * step + j)
+            if run.count < NARROW:
+                keep_pace(reader)
             transpose(quads, columns)
             for k in range(4):
                 if k < 2 or k < run.count:
@@ -158,31 +164,36 @@ cdef void copy_numbers(
                     store(out + (j + k) * pitch + i, columns[k])
         i += LANES
     for j in range(run.count if i < rows else 0):
+        if reader.count + run.count < NARROW:
+            look_ahead(reader, (rows - i) // 16)
         copy_column(source + j, step, i, rows, affine[j], out + j * pitch)
 
 
 cdef inline void copy_run(
-    Run run, Py_ssize_t start, Py_ssize_t rows, const Affine* affine, double* out, Py_ssize_t pitch
+    Run run, Py_ssize_t start, Py_ssize_t rows, const Affine* affine, double* out, Py_ssize_t pitch,
+    Reader* reader
 ) noexcept nogil:
     """Copy some rows of a run into columns that are `pitch` apart."""
     cdef const char* data = run.data + start * run.stride
     if run.kind == b"f" and run.itemsize == 8:
-        copy_numbers(<const double*>data, run, rows, affine, out, pitch)
+        copy_numbers(<const double*>data, run, rows, affine, out, pitch, reader)
     elif run.kind == b"f":
-        copy_numbers(<const float*>data, run, rows, affine, out, pitch)
+        copy_numbers(<const float*>data, run, rows, affine, out, pitch, reader)
     elif run.kind != b"i":
-        copy_numbers(<const cnp.uint8_t*>data, run, rows, affine, out, pitch)
+        copy_numbers(<const cnp.uint8_t*>data, run, rows, affine, out, pitch, reader)
     elif run.itemsize == 8:
-        copy_numbers(<const cnp.int64_t*>data, run, rows, affine, out, pitch)
+        copy_numbers(<const cnp.int64_t*>data, run, rows, affine, out, pitch, reader)
     elif run.itemsize == 4:
-        copy_numbers(<const cnp.int32_t*>data, run, rows, affine, out, pitch)
+        copy_numbers(<const cnp.int32_t*>data, run, rows, affine, out, pitch, reader)
     elif run.itemsize == 2:
-        copy_numbers(<const cnp.int16_t*>data, run, rows, affine, out, pitch)
+        copy_numbers(<const cnp.int16_t*>data, run, rows, affine, out, pitch, reader)
     else:
-        copy_numbers(<const cnp.int8_t*>data, run, rows, affine, out, pitch)
+        copy_numbers(<const cnp.int8_t*>data, run, rows, affine, out, pitch, reader)
 
 
-cdef inline void write_column(const double* values, Py_ssize_t rows, cython.floating* out, Py_ssize_t step) noexcept nogil:
+cdef inline void write_column(
+    const double* values, Py_ssize_t rows, cython.floating* out, Py_ssize_t step
+) noexcept nogil:
     cdef Py_ssize_t i
     if step == 1:
         for i in range(rows):

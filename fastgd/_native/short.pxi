@@ -3,6 +3,7 @@
 
 cdef enum:
     SHORT_VALUES = 65536  # of X; more are worth a panel's prefetching, and soon threads
+    TINY_VALUES = 16384  # copying these takes less time than setting up a panel
     SHORT_ROWS = 64  # at a time
 
 cdef enum Wanted:
@@ -18,8 +19,16 @@ cdef inline bint is_plain(values, int dimensions):
     return array.ndim == dimensions and cnp.PyArray_TYPE(array) == cnp.NPY_DOUBLE and cnp.PyArray_ISCARRAY_RO(array)
 
 
+cdef inline object made_plain(values):
+    """Return a tiny array of any layout and real dtype as plain float64, and anything else as it is."""
+    if cnp.PyArray_CheckExact(values) and 1 < cnp.PyArray_SIZE(values) <= TINY_VALUES and is_native(values):
+        return cnp.PyArray_FROM_OTF(values, cnp.NPY_DOUBLE, cnp.NPY_ARRAY_IN_ARRAY)
+    return values
+
+
 def short_pass(slopes, X, y, intercept, int wanted):
     """Return intercept + X @ slopes (y is then None), its residuals, their mean square or its gradient."""
+    X, y = made_plain(X), made_plain(y)
     if not (is_plain(X, 2) and is_plain(slopes, 1) and isinstance(intercept, float)):
         return None
     if not (wanted == WANT_PREDICTIONS or is_plain(y, 1) or is_plain(y, 2) and cnp.PyArray_DIM(y, 1) == 1):

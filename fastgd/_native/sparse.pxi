@@ -100,22 +100,28 @@ def add_sparse_extent(
 
 def add_sparse_dots(
     const position[::1] starts, const position[::1] indices, const double[::1] values, const double[::1] v,
-    double[::1] out
+    double[::1] out, const double[::1] weights=None, double[::1] back=None
 ):
-    """out += lines @ v"""
-    cdef Py_ssize_t i, k, first
+    """out += lines @ v; and, if asked, back += (weights * out) @ lines, in the same reading."""
+    cdef bint and_back = back is not None
+    cdef Py_ssize_t i, k, first, last
     cdef double value
     cdef const double* top = &values[0] if values.shape[0] else NULL
     check_lines(starts, indices, values.shape[0], v.shape[0])
     require(out.shape[0] == starts.shape[0] - 1)
+    require(not and_back or weights.shape[0] == out.shape[0] and back.shape[0] == v.shape[0])
     with nogil:
         for i in range(out.shape[0]):
-            first, value = starts[i] - starts[0], 0
+            first, last, value = starts[i] - starts[0], starts[i + 1] - starts[0], out[i]
             prefetch(top + first + 256)  # each mispredicted length stops the processor from reading ahead by itself
             prefetch(top + first + 264)
-            for k in range(first, starts[i + 1] - starts[0]):
+            for k in range(first, last):
                 value += values[k] * v[indices[k]]
-            out[i] += value
+            out[i] = value
+            if and_back:
+                value *= weights[i]
+                for k in range(first, last):
+                    back[indices[k]] += values[k] * value
 
 
 def add_sparse_combination(
@@ -164,8 +170,8 @@ def gather_rows(const position[::1] starts, const position[::1] indices, Py_ssiz
         for j in range(columns):
             if not 0 <= starts[j] <= starts[j + 1] <= indices.shape[0]:
                 broken_indices()
-            for k in range(2):
-                bounds[j, k] = starts[j] + first_at_least(top + starts[j], starts[j + 1] - starts[j], last if k else first)
+            bounds[j, 0] = starts[j] + first_at_least(top + starts[j], starts[j + 1] - starts[j], first)
+            bounds[j, 1] = starts[j] + first_at_least(top + starts[j], starts[j + 1] - starts[j], last)
             for k in range(bounds[j, 0], bounds[j, 1]):
                 if not first <= indices[k] < last:
                     broken_indices()

@@ -27,7 +27,7 @@ def take_steps(
     require(slope.shape[0] == rates.shape[0] == targets and slope.shape[1] == rates.shape[1] == size)
     require(not several or hessian.shape[0] == targets)
     require(hessian.shape[1] == hessian.shape[2] == size if explicit else not by_coordinate)
-    require(path.shape[0] == 0 or path.shape[0] == losses.shape[0] and path.shape[1] == targets and path.shape[2] == size)
+    require(path.shape[0] in (0, losses.shape[0]) and path.shape[1] == targets and path.shape[2] == size)
     with nogil:
         while stop == OUT_OF_ROOM and step < losses.shape[0]:
             for k in range(targets):

@@ -52,7 +52,7 @@ cdef inline cnp.ndarray new_matrix(cnp.npy_intp rows, cnp.npy_intp columns, int 
 
 
 cdef double[:, ::1] aligned_matrix(Py_ssize_t rows, Py_ssize_t columns):
-    """Return zeros whose rows each start a cache line, and are an odd number of lines apart to spread over the cache."""
+    """Return zeros whose rows each start a cache line, an odd number of lines apart to spread over the cache."""
     cdef double[:, ::1] room = new_matrix(rows, round_up(columns, 16) + 8, cnp.NPY_DOUBLE)
     cdef Py_ssize_t skip = (-<size_t>&room[0, 0]) % 64 // sizeof(double)
     return room[:, skip:skip + round_up(columns, 16)]

@@ -32,7 +32,7 @@ static inline vec splat(double x) { return x - (vec){0}; }
 static inline vec blend(mask m, vec a, vec b) { return (vec)((m & (mask)a) | (~m & (mask)b)); }
 static inline vec lower(vec best, vec x) { return blend((mask)(x < best), x, best); } /* both pass over a NaN in x */
 static inline vec upper(vec best, vec x) { return blend((mask)(x > best), x, best); }
-#define prefetch(address) __builtin_prefetch(address, 0, 2)
+#define prefetch(address) __builtin_prefetch(address)
 
 /* The first `count` lanes, which are fewer than all, without touching the memory of the others. */
 static inline vec load_first(const double *from, long count) {

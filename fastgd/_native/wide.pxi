@@ -95,7 +95,8 @@ def accumulate(pair[:, ::1] sums, const summand[:, :] part):
     cdef wide* row
     cdef const summand* terms
     cdef wide result
-    require(sums.shape[0] == part.shape[0] and 0 < part.shape[1] <= sums.shape[1] and part.strides[1] == sizeof(summand))
+    require(sums.shape[0] == part.shape[0] and 0 < part.shape[1] <= sums.shape[1])
+    require(part.strides[1] == sizeof(summand))
     with nogil:
         for i in range(part.shape[0]):
             row, terms = wide_row(sums, i), &part[i, 0]
@@ -123,7 +124,7 @@ def wide_matmul(const pair[:, :] a, const pair[:, ::1] b):
 
 
 def add_rows(pair[:, ::1] matrix, const Py_ssize_t[:, ::1] moves, const pair[::1] factors, bint transposed):
-    """Make each move (to, source, which): matrix[to] += factors[which] * matrix[source]; or their transposes, in reverse."""
+    """For each move, matrix[to] += factors[which] * matrix[source]; or the transposed moves, in reverse."""
     cdef Py_ssize_t k, move, to, source, work = 0, rows = matrix.shape[0], width = matrix.shape[1]
     require(moves.shape[1] == 3)
     for k in range(moves.shape[0]):

@@ -31,14 +31,21 @@ _allow_overflow = np.errstate(over="ignore", invalid="ignore")
 
 
 @_allow_overflow
-def descend_on_moments(moments: Moments, ranges: Floats | None, problem: Problem, options: Options) -> Solution:
+def descend_on_moments(
+    moments: Moments,
+    ranges: Floats | None,
+    problem: Problem,
+    options: Options,
+    shortcut: Callable[[], Solution | None] = lambda: None,
+) -> Solution:
+    """`shortcut` may give the optimum sooner than the moments do."""
     if not moments.n_rows:
         raise no_weight()
     linear = moments if moments.terms.is_linear else flattened(moments)
     extent = extent_of(linear, ranges)
     coordinates = scaled_coordinates(extent, moments.terms.count, options.scaling, _for_scaling(problem, options))
-    optimum = functools.cache(lambda: solve(moments, problem))
-    solution = _descend(OnMoments(linear, problem, coordinates), extent, problem, options, optimum, None)
+    objective = OnMoments(linear, problem, coordinates)
+    solution = _descend(objective, extent, problem, options, lambda: shortcut() or solve(moments, problem), None)
     if solution.moments is None:
         solution.moments = moments
         solution.centred = None if moments.terms.is_linear else Units(moments).centre(solution.theta)

@@ -71,8 +71,9 @@ class OnMoments:
         curvature = self._sums.high[:size, :size] * np.outer(self._factors, self._factors * (2 / self._weight))
         if not np.isfinite(curvature).all():
             raise ValueError("The squares of X overflow float64, so no step size suits it. Scale the columns.")
-        self.hessian = np.repeat(curvature[None], distinct, axis=0)
-        self.hessian.reshape(distinct, -1)[:, :: size + 1] += 2 * self._penalties[:distinct]
+        hessian = np.repeat(curvature[None], distinct, axis=0)
+        hessian.reshape(distinct, -1)[:, :: size + 1] += 2 * self._penalties[:distinct]
+        self.hessian: Floats | None = hessian
 
     def measure(self, point: Floats) -> tuple[float, Floats]:
         size, mixture = len(self._factors), self._mixture

@@ -29,7 +29,7 @@ class Options:
 
     def __post_init__(self) -> None:
         textbook = self.eta is not None
-        if textbook and not (_is_real(self.eta) and 0 < self.eta < math.inf):
+        if self.eta is not None and not (_is_real(self.eta) and 0 < self.eta < math.inf):
             raise ValueError(f"eta must be a positive, finite number, not {self.eta!r}. Try 0.01.")
         if not (_is_real(self.n_iters) and 0 <= self.n_iters < math.inf):
             raise ValueError(f"n_iters must be a finite number of steps, zero or more, not {self.n_iters!r}.")

@@ -35,18 +35,16 @@ def fit_exactly(source: Source, terms: Terms, problem: Problem, limits: Limits =
 
 
 def fit_normal(source: Source, terms: Terms, problem: Problem) -> Solution:
-    alpha, fit_intercept = problem
-    may_be_short = type(source) is Rows and fit_intercept and type(alpha) is float
-    if may_be_short and (solution := solve_short(source, terms, alpha)):
+    if problem.fit_intercept and (solution := solve_short(source, terms, problem)):
         return solution
     if isinstance(source, Partitions):
-        moments, factor, n_jobs = source.moments(terms)[0], None, 1
+        moments, factor = source.moments(terms)[0], None
     elif source.n_targets > 2 * max(TARGET_GROUP, terms.count) and terms.is_linear:
         return _fit_in_groups(source, terms, problem)
     else:
-        (moments, factor), n_jobs = summarise(source, terms), source.n_jobs
+        moments, factor = summarise(source, terms)
     problem.check(moments.n_targets)
-    return solve(moments, problem, n_jobs, factor)
+    return solve(moments, problem, source.n_jobs, factor)
 
 
 def fit_by_descent(source: Source, terms: Terms, problem: Problem, options: Options) -> Solution:
@@ -61,7 +59,9 @@ def fit_by_descent(source: Source, terms: Terms, problem: Problem, options: Opti
         return descend_on_rows(source, problem, options, lambda: fit_exactly(source, terms, problem))
     moments = summarise(source, terms)[0]
     ranges = term_range(raw_column_sums(source, terms), terms) if with_range else None
-    return descend_on_moments(moments, ranges, problem, options)
+    return descend_on_moments(
+        moments, ranges, problem, options, lambda: solve_short(source, terms, problem) if options.eta else None
+    )
 
 
 def _avoids_moments(rows: Rows, terms: Terms) -> bool:

@@ -16,6 +16,7 @@ from fastgd._solvers.options import Options
 FLAT = 1e-13  # of the first gradient: where a descent that picks its own steps ends
 BURST_WORK = 3e7  # multiplications between returns to Python, which bound the wait for Ctrl-C
 SMALL_HESSIAN = 200  # columns; up to here, all the eigenvalues cost less than iterating for one
+MOST_CONJUGATE = 100  # steps; columns that need more are so near dependence that a preconditioned step is cheaper
 CONJUGATE_MEMORY = 2**22  # values of earlier gradients that are kept
 
 
@@ -103,7 +104,7 @@ class Walk:
         memory = min(self.point.shape[1], self.steps_left, CONJUGATE_MEMORY // self.point.size)
         steps = conjugate_steps(self.objective, self.point, self.slope, FLAT, memory=memory)
         measured = self.J
-        enough = 2 * self.point.shape[1]  # exact arithmetic would need half as many; any more are going nowhere
+        enough = min(2 * self.point.shape[1], MOST_CONJUGATE)  # exact arithmetic would need one step a column
         for point, change, done in itertools.islice(steps, min(self.steps_left, enough)):
             self.point, self.J = point, self.J + change
             if done or 1e-6 * measured > self.J:  # the sum of the changes has cancelled
@@ -121,13 +122,24 @@ class Walk:
         curvature = objective.curve if objective.hessian is None else objective.hessian
         longest = 16 if objective.hessian is None else int(BURST_WORK / (self.point.size * (rates.shape[1] + 32))) + 1
         burst, watch_rise = 16 if options.callback else 1024, options.eta is not None
+        by_coordinate = options.method == "coordinate"
         while self.steps_left:
             burst = min(4 * burst, longest, self.steps_left)
             losses = np.empty(burst)
             points = np.empty((burst if options.keep_path or options.callback else 0, *self.point.shape))
-            state = self.point, self.slope, self.J
-            rule = rates, options.method == "coordinate", self._epsilon, flat, watch_rise
-            count, stop = kernel.take_steps(curvature, *state, *rule, losses, points)
+            count, stop = kernel.take_steps(
+                curvature,
+                self.point,
+                self.slope,
+                self.J,
+                rates,
+                by_coordinate,
+                self._epsilon,
+                flat,
+                watch_rise,
+                losses,
+                points,
+            )
             if stop == kernel.Stop.ROSE:
                 self._require_stable(losses[:count])
                 watch_rise = False  # it was rounding

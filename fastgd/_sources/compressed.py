@@ -29,10 +29,10 @@ class Compressed:
 
     def steps(self, task: slice) -> Iterator[slice]:
         """Cut rows into blocks whose entries outweigh the cost of visiting each column."""
-        return _cut(task, max(BLOCK_VALUES // 4, 8 * self.n_columns) / (self.row_entries + 3))
+        return _cut(task, max(BLOCK_VALUES, 8 * self.n_columns) / (self.row_entries + 3))
 
     def multiplied_steps(self, task: slice) -> Iterator[slice]:
-        """The same for `add_product`, which reads CSC by columns, and so takes all its rows at once."""
+        """The same for `multiply`, which reads CSC by columns, and so takes all its rows at once."""
         return self.steps(task) if self.is_csr else iter([task])
 
     def _lines(self, lines: slice) -> Stored:
@@ -58,21 +58,40 @@ class Compressed:
         kernel.scatter(*self.by_rows(slice(start, stop)), out)
         return out
 
-    def add_product(
-        self, rows: slice, vectors: Floats, out: Floats, shift: Floats | None, *, transposed: bool = False
+    def multiply(
+        self,
+        rows: slice,
+        slopes: Floats,
+        residuals: Floats,
+        shift: Floats | None = None,
+        back: tuple[Floats, Floats] | None = None,
     ) -> None:
-        """Add X[rows] @ vector, or its transpose's, to each row of `out`. `shift` is taken from the stored entries."""
+        """Add X[rows] @ slopes to the residuals, for each target. `shift` is first taken from the stored entries.
+
+        `back` is (weights, gradients), and asks to add X[rows].T @ (weights * residuals) to the gradients too.
+        """
+        if self.is_csr:
+            starts, indices, values = self._lines(rows)
+            values = values if shift is None else values - shift[indices]
+            for k in range(len(slopes)):
+                both = () if back is None else (back[0], back[1][k])
+                kernel.add_sparse_dots(starts, indices, values, slopes[k], residuals[k], *both)
+            return
+        for k in range(len(slopes)):
+            for columns, stored in self._column_blocks(shift):
+                kernel.add_sparse_combination(*stored, slopes[k, columns], residuals[k])
+            if back is not None:
+                weighted = back[0] * residuals[k]
+                for columns, stored in self._column_blocks(shift):
+                    kernel.add_sparse_dots(*stored, weighted, back[1][k, columns])
+
+    def _column_blocks(self, shift: Floats | None) -> Iterator[tuple[slice, Stored]]:
         width = BLOCK_VALUES * self.n_columns / (self.row_entries * self.n_rows + 1)
-        for lines in [rows] if self.is_csr else _cut(slice(0, self.n_columns), width):
-            starts, indices, values = self._lines(lines)
-            own = slice(None) if self.is_csr else lines
+        for columns in _cut(slice(0, self.n_columns), width):
+            starts, indices, values = self._lines(columns)
             if shift is not None:
-                values = values - (shift[indices] if self.is_csr else np.repeat(shift[lines], np.diff(starts)))
-            for vector, result in zip(vectors, out, strict=True):
-                if self.is_csr == transposed:
-                    kernel.add_sparse_combination(starts, indices, values, vector[own], result)
-                else:
-                    kernel.add_sparse_dots(starts, indices, values, vector, result[own])
+                values = values - np.repeat(shift[columns], np.diff(starts))
+            yield columns, (starts, indices, values)
 
 
 def _cut(whole: slice, length: float) -> Iterator[slice]:

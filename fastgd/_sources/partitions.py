@@ -29,6 +29,8 @@ def open_source(X: Any, y: Any, weights: Any, n_jobs: int | None) -> "Rows | Par
 class Partitions:
     """A Dask X, with a y and weights that may be chunked in any way, or not be lazy at all."""
 
+    n_jobs = 1  # for the solve too, which may run on one of the scheduler's workers
+
     def __init__(self, X: Any, y: Any, weights: Any) -> None:
         self.data = X, y, weights
         self.X = read_rows(_without_rows(X, "X"), may_be_empty=True).X

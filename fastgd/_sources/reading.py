@@ -9,7 +9,9 @@ import numpy as np
 from fastgd._sources.arrays import read_array
 from fastgd._sources.rows import Rows
 from fastgd._sources.sparse import SparseRows
-from fastgd._sources.table import Array, SparseFrame, Table
+from fastgd._sources.table import FLOAT64, Array, SparseFrame, Table
+
+_PLAIN = (FLOAT64,)
 
 
 def read_table(data: Any, label: str) -> Table:
@@ -27,6 +29,10 @@ def read_rows(
     X: Any, y: Any = None, weights: Any = None, n_jobs: int | None = None, *, may_be_empty: bool = False
 ) -> Rows:
     """Check all that needs no pass over the values. The passes themselves notice NaN, infinity and negative weights."""
+    if type(X) is type(y) is np.ndarray and X.dtype is y.dtype is FLOAT64 and X.ndim == 2 and weights is None:
+        n, p = X.shape
+        if n and p and y.shape == (n,):  # the usual case, in a third of the time: that shows in the smallest fits
+            return Rows(Table([X], n, p, _PLAIN), Table([y], n, 1, _PLAIN, None, True), None, n_jobs)
     y = None if y is None else read_table(y, "y")
     if type(X) is not np.ndarray and is_sparse(X):
         if X.dtype.kind == "c":

@@ -1,6 +1,5 @@
 """The passes over a SciPy sparse matrix, in time that follows its stored entries."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -28,7 +27,9 @@ class SparseRows(Rows):
     def __init__(self, matrix: Any, y: Table | None, weights: Array | None, n_jobs: int | None) -> None:
         self.matrix = Compressed(matrix)
         self._is_full: Array | bool = False  # which columns have an entry in every row, once column_sums has seen
-        super().__init__(Table([Lazy(self.matrix.dense)], *matrix.shape, [matrix.dtype]), y, weights, n_jobs)
+        super().__init__(
+            Table([Lazy(self.matrix.dense)], matrix.shape[0], matrix.shape[1], [matrix.dtype]), y, weights, n_jobs
+        )
 
     def _tasks(self, basis: Basis | None, repeats: int = 1) -> list[slice]:
         if basis is not None and basis.recipes is not None:
@@ -82,19 +83,20 @@ class SparseRows(Rows):
         with np.errstate(all="ignore"):  # the caller looks for what is not finite
             return Products(np.ascontiguousarray((half + half.T).pairs), self._count_weighted(), basis, True)
 
-    def _residual_steps(
-        self, task: slice, theta: Floats, basis: Basis, shift: Floats | None = None
-    ) -> Iterator[tuple[slice, Floats]]:
-        """Yield blocks of rows, each with its residuals, (targets, rows). `shift` is taken from the stored entries."""
+    def _as_stored(self, theta: Floats, basis: Basis) -> tuple[Floats, Floats]:
+        """Return the intercepts and slopes that act on X as it is stored."""
         p = self.X.n_columns
         slopes = np.ldexp(theta[:, -p:], -basis.exponent[:p])
-        intercepts = (theta[:, 0] if theta.shape[1] > p else 0) - (slopes * basis.shift[:p]).sum(axis=1)
-        for rows in self.matrix.multiplied_steps(task):
-            residuals = np.repeat(intercepts[:, None], rows.stop - rows.start, axis=1)
-            if self.y is not None:
-                residuals -= ((self.y.dense(rows) - basis.shift[p:]) * np.ldexp(1.0, -basis.exponent[p:])).T
-            self.matrix.add_product(rows, slopes, residuals, shift)
-            yield rows, residuals
+        return (theta[:, 0] if theta.shape[1] > p else 0) - (slopes * basis.shift[:p]).sum(axis=1), slopes
+
+    def _start_residuals(self, rows: slice, intercepts: Floats, basis: Basis) -> Floats:
+        """Return the intercepts less y, as (targets, rows)."""
+        residuals = np.empty((len(intercepts), rows.stop - rows.start))
+        residuals[:] = intercepts[:, None]
+        if self.y is not None:
+            own = basis.select(slice(self.X.n_columns, None))
+            residuals -= ((self.y.dense(rows) - own.shift) * np.ldexp(1.0, -own.exponent)).T
+        return residuals
 
     def _multiplying_tasks(self, targets: int) -> list[slice]:
         return self._tasks(None, targets) if self.matrix.is_csr else [slice(0, self.n_rows)]
@@ -103,9 +105,12 @@ class SparseRows(Rows):
         if basis is not None and basis.recipes is not None:
             return super().residuals(theta, basis, dtype)
         known, out = basis or Basis.plain(self.width(None) - 1), np.empty((self.n_rows, len(theta)), dtype)
+        intercepts, slopes = self._as_stored(theta, known)
 
         def work(task: slice) -> None:
-            for rows, residuals in self._residual_steps(task, theta, known):
+            for rows in self.matrix.multiplied_steps(task):
+                residuals = self._start_residuals(rows, intercepts, known)
+                self.matrix.multiply(rows, slopes, residuals)
                 if not np.isfinite(residuals).all():
                     self.require_finite()
                 out[rows] = residuals.T
@@ -118,20 +123,20 @@ class SparseRows(Rows):
             return super().gradient(theta, basis, loss_only=loss_only)
         p, known = self.X.n_columns, basis or Basis.plain(self.width(None) - 1)
         far = known.shift[:p] * (self._is_full & (abs(known.shift[:p]) > np.ldexp(FAR, known.exponent[:p])))
-        if far.any() and self.matrix.is_canonical:
+        entrywise = far if far.any() and self.matrix.is_canonical else None
+        if entrywise is not None:
             known = known._replace(shift=np.append(known.shift[:p] - far, known.shift[p:]))
-        else:
-            far = None
+        intercepts, slopes = self._as_stored(theta, known)
 
         @np.errstate(all="ignore")
         def work(task: slice) -> Floats:
             sums = np.zeros((len(theta), 2 + p))  # of the weighted residuals times [residuals, 1, X]
-            for rows, residuals in self._residual_steps(task, theta, known, far):
-                weighted = residuals if self.weights is None else residuals * self._weights(rows, known)
+            for rows in self.matrix.multiplied_steps(task):
+                residuals, weights = self._start_residuals(rows, intercepts, known), self._weights(rows, known)
+                self.matrix.multiply(rows, slopes, residuals, entrywise, None if loss_only else (weights, sums[:, 2:]))
+                weighted = residuals if self.weights is None else residuals * weights
                 sums[:, 0] += np.einsum("ti,ti->t", weighted, residuals)
-                if not loss_only:
-                    sums[:, 1] += weighted.sum(axis=1)
-                    self.matrix.add_product(rows, weighted, sums[:, 2:], far, transposed=True)
+                sums[:, 1] += weighted.sum(axis=1)
             return sums
 
         sums = add_up(work, self._multiplying_tasks(len(theta)), self.n_jobs)
