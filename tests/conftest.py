@@ -1,4 +1,6 @@
+import contextlib
 import importlib
+import itertools
 import os
 import sys
 from pathlib import Path
@@ -25,3 +27,35 @@ def build(request, monkeypatch):
         if name.startswith("fastgd.") and vars(module).get("kernel") is current:
             monkeypatch.setattr(module, "kernel", chosen)
     return request.param
+
+
+@pytest.fixture
+def without_short_paths():
+    """A context in which every build's short paths decline, so that small problems take the general ones."""
+
+    @contextlib.contextmanager
+    def context():
+        with pytest.MonkeyPatch.context() as patch:
+            for name, entry in itertools.product(_native.builds(), ("short_pass", "short_fit")):
+                patch.setattr(f"fastgd._native.{name}.{entry}", lambda *_: None)
+            yield
+
+    return context
+
+
+@pytest.fixture
+def watch(monkeypatch):
+    """Return a list that says, for each later call of `module.name`, whether it answered or declined."""
+
+    def start(module, name):
+        original, answered = getattr(module, name), []
+
+        def watched(*arguments):
+            result = original(*arguments)
+            answered.append(result is not None)
+            return result
+
+        monkeypatch.setattr(module, name, watched)
+        return answered
+
+    return start

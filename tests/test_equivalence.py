@@ -1,5 +1,6 @@
 """The reference, the kernel and the normal equation give the same answers, on every build."""
 
+import contextlib
 import sys
 import threading
 import time
@@ -15,6 +16,16 @@ from fastgd import LinearRegression, Ridge, reference
 pytestmark = pytest.mark.usefixtures("build")
 
 REAL_DTYPES = sorted({np.dtype(code).name for code in "?" + np.typecodes["AllInteger"] + np.typecodes["Float"]})
+
+
+@pytest.fixture(params=["as routed", "general paths"])
+def both_paths(request, without_short_paths):
+    """The short paths take most of these sizes, and would hide the edges of the general ones."""
+    with without_short_paths() if request.param == "general paths" else contextlib.nullcontext():
+        yield
+
+
+on_both_paths = pytest.mark.usefixtures("both_paths")
 
 
 def around(*edges):
@@ -80,6 +91,7 @@ LAYOUTS = {
 }
 
 
+@on_both_paths
 @pytest.mark.parametrize("order", "CF")
 def test_every_small_shape(order):
     """Vectors hold up to 8 rows, strips 32, and tiles up to 4 columns."""
@@ -89,6 +101,7 @@ def test_every_small_shape(order):
             assert_equivalent(theta, np.asarray(X_b, order=order), y)
 
 
+@on_both_paths
 @pytest.mark.parametrize("p", [1, 3, 18, 50])
 def test_rows_around_panel_edges(p):
     for n in around(128, 256, 512, 2560 // (p + 2), 2560 // (p + 2) // 32 * 32, 2_000_000 // (p + 10) ** 2):
@@ -96,8 +109,28 @@ def test_rows_around_panel_edges(p):
 
 
 @pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("p", [1, 7, 8, 9, 18, 50, 256, 257])
+def test_rows_around_the_edges_of_panels_that_are_read_in_place(without_short_paths, order, p):
+    height = -(-(2560 // p) // 8) * 8
+    with without_short_paths():
+        for n in around(height, 2 * height, 256):
+            theta, X_b, y = problem(n, p)
+            for name in ("residual", "loss", "gradient"):
+                found = getattr(fastgd, name)(theta, np.asarray(X_b, order=order), y)
+                assert_close(found, getattr(reference, name)(theta, X_b, y))
+
+
+@on_both_paths
+@pytest.mark.parametrize(("p", "height"), [(8, 256), (14, 128)])
+def test_rows_around_the_carry_of_32_panels(p, height):
+    for n in around(32 * height, 64 * height):
+        assert_equivalent(*problem(n, p))
+
+
+@on_both_paths
+@pytest.mark.parametrize("order", "CF")
 def test_columns_around_tile_and_stripe_edges(order):
-    for p in [*range(1, 27), *range(44, 51), *around(96, 128)]:
+    for p in [*range(1, 27), *range(44, 51), *around(62, 96, 128, 190)]:
         theta, X_b, y = problem(2_000_000 // (p + 9) ** 2 + 2 * p, p)  # enough rows for the float64 pass
         assert_equivalent(theta, np.asarray(X_b, order=order), y)
 
@@ -107,16 +140,19 @@ def test_columns_around_a_band_edge(p):
     assert_equivalent(*problem(700, p))
 
 
+@on_both_paths
 @pytest.mark.parametrize("n", around(2**16, 2**17))
 def test_rows_around_block_and_task_edges(n):
     assert_equivalent(*problem(n, 2))
 
 
+@on_both_paths
 @pytest.mark.parametrize(("n", "p"), [(1, 300), (7, 128), (7, 129), (129, 130), (130, 130), (33, 2561), (3, 70_000)])
 def test_wide_shapes(n, p):
     assert_equivalent(*problem(n, p))
 
 
+@on_both_paths
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_layouts(layout):
     for dtype in (np.float64, np.float32):
@@ -124,6 +160,7 @@ def test_layouts(layout):
             assert_equivalent(*(LAYOUTS[layout](values.astype(dtype)) for values in problem(*shape)))
 
 
+@on_both_paths
 @pytest.mark.parametrize("n", [50, 20_000])
 def test_zero_and_overlapping_strides(n):
     theta, X_b, y = problem(n, 5)
@@ -133,6 +170,7 @@ def test_zero_and_overlapping_strides(n):
     assert_equivalent(theta, np.lib.stride_tricks.sliding_window_view(y, 5), y[4:] ** 2)
 
 
+@on_both_paths
 @pytest.mark.parametrize("dtype", REAL_DTYPES)
 def test_dtypes_over_their_whole_range(dtype):
     rng, dtype = np.random.default_rng(0), np.dtype(dtype)
@@ -152,6 +190,7 @@ def test_every_finite_float16():
     assert_array_equal(fastgd.residual([1], values[:, None], np.zeros(len(values))), values)
 
 
+@on_both_paths
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_layouts_of_weights_and_targets(layout):
     _, X_b, y = problem(9001, 6)

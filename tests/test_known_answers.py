@@ -132,6 +132,7 @@ def test_nist_to_13_digits(build, nist, name):
     problem = nist.problems[name]
     assert problem.digits(nist.from_x(problem)) >= 13
     assert problem.digits(nist.from_x(problem, "fit_normal")) >= 13
+    assert problem.digits(nist.from_x(problem, "fit_gd")) >= 13
     if name != "Filip":  # rounding its powers to float64 changes the answer in the eighth digit
         assert problem.digits(nist.from_powers(problem, LinearRegression)) >= 13
         assert problem.digits(fastgd.normal_equation(problem.design, problem.y)) >= 13

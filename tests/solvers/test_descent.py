@@ -253,3 +253,13 @@ def test_without_an_intercept_the_start_may_leave_it_out_but_not_set_it():
         assert_array_equal(model.fit_gd(*tame(), initial_theta=start, keep_path=True).theta_path_[0], [0, 1, 2, 3])
     with pytest.raises(ValueError, match="must be 0 when fit_intercept=False"):
         model.fit_gd(*tame(), initial_theta=[1, 1, 2, 3])
+
+
+@pytest.mark.parametrize(("p", "most_steps"), [(20, 43), (120, 101)])
+def test_conjugate_steps_are_few_and_end_on_the_direct_answer(p, most_steps):
+    X, y = tame(400, p)
+    X = np.cumsum(X * np.geomspace(1, 1e-4, p), axis=1)
+    model = LinearRegression().fit_gd(X, y)
+    assert model.converged_
+    assert 1 < model.n_iter_ <= most_steps
+    assert theta_error(model._theta, LinearRegression().fit(X, y)._theta, X, y) < 1e-14

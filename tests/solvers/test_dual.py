@@ -104,3 +104,36 @@ def test_a_missing_value_is_located_in_the_users_orientation(method):
     X, y = problem()
     with pytest.raises(ValueError, match=r"NaN.*row 2, column 131"):
         getattr(LinearRegression(), method)(with_value(X, (2, 131), np.nan), y)
+
+
+def low_rank(columns):
+    rng = np.random.default_rng(8)
+    return rng.integers(-9, 10, (ROWS, 3)) @ rng.integers(-9, 10, (3, columns)) * 1.0, rng.normal(size=ROWS)
+
+
+@pytest.mark.parametrize(("unit", "solver"), [(1, "dual"), (2**20, "cholesky"), (2**-40, "cholesky")])
+def test_dependent_rows_in_mixed_units_go_to_the_normal_equation(unit, solver):
+    X, y = low_rank(COLUMNS)
+    X[:, 0] = unit * np.arange(ROWS) ** 2
+    model = assert_exact(LinearRegression(), X, y, methods=["fit"])
+    assert (model.solver_, model.rank_) == (solver, 4)
+
+
+def test_a_faint_column_warns_where_the_normal_equation_is_too_wide():
+    X, y = low_rank(4001)
+    X[:, 0] = 2.0**-40 * np.arange(ROWS) ** 2
+    with pytest.warns(UserWarning, match="too wide for the normal equation") as caught:
+        model = LinearRegression().fit(X, y)
+    assert (model.solver_, model.rank_, caught[0].filename) == ("dual", 4, __file__)
+
+
+def test_mixed_units_that_the_dual_resolves_do_not_warn():
+    X, y = low_rank(4001)
+    X[:, 0] *= 2**20
+    assert assert_exact(LinearRegression(), X, y, methods=["fit"]).solver_ == "dual"
+
+
+@pytest.mark.parametrize("alpha", [1e-6, 1e-12, 1e-15, 1e-18, 1e-22, 1e-26, 1e-300])
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_a_tiny_penalty_on_low_rank_data(alpha, fit_intercept):
+    assert_exact(Ridge(alpha, fit_intercept=fit_intercept), *low_rank(COLUMNS), methods=["fit"])

@@ -130,3 +130,23 @@ def test_coefficients_are_read_only():
     with pytest.raises(ValueError, match="read-only"):
         model.coef_[0] = 5
     assert_array_equal(model._theta.round(12), [1, 0, 1])
+
+
+@both_sizes
+@pytest.mark.parametrize(("low", "high", "degree"), [(0, 1, 12), (-1, 1, 16), (1990, 2030, 8)])
+def test_float32_keeps_its_rank_at_a_high_degree(low, high, degree, copies):
+    """Rounding x moves a row along the curve, so it cannot account for any of the curve's directions."""
+    x = np.linspace(low, high, ROWS, dtype=np.float32)[:, None]
+    y = np.random.default_rng(3).normal(size=ROWS)
+    model = assert_exact(PolynomialRegression(degree), x, y, copies=copies, methods=["fit"])
+    assert model.rank_ == degree
+
+
+@both_sizes
+@pytest.mark.parametrize(("dtype", "tolerance"), [(np.float64, 1e-10), (np.float32, 1e-5)])
+def test_the_squares_of_a_sine_and_a_cosine_lose_one_direction(dtype, tolerance, copies):
+    angle = np.tile(np.random.default_rng(4).uniform(0, 2 * np.pi, ROWS), copies)
+    sine, cosine = np.sin(angle), np.cos(angle)
+    model = PolynomialRegression(2).fit(np.c_[sine, cosine].astype(dtype), 5 + 3 * sine + 2 * sine**2)
+    assert model.rank_ == 4
+    assert_allclose(model._theta, [6, 3, 0, 1, 0, -1], atol=tolerance)

@@ -243,3 +243,37 @@ def test_many_rows_are_neither_made_dense_nor_copied(layout, n, sizes):
 def test_refusals(matrix, words):
     with pytest.raises(ValueError, match=words):
         LinearRegression().fit(matrix, [1, 2])
+
+
+@pytest.mark.parametrize("layout", ["csr", "csc", "coo"])
+@pytest.mark.parametrize("columns", [129, 1000])
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_wide_matrices_of_up_to_1000_columns_are_solved_directly(layout, columns, fit_intercept):
+    X, y, weights = problem("iterative")
+    X = X[:, :columns]
+    for alpha in (30, 0):
+        model = Ridge(alpha, fit_intercept=fit_intercept).fit(sparse.csr_array(X).asformat(layout), y, weights)
+        assert model.solver_ == "dual"
+        assert theta_error(model._theta, shortest(X, y, weights, alpha, fit_intercept), X, y) < 1e-10
+    assert model.rank_ == np.count_nonzero(weights) - fit_intercept
+
+
+@pytest.fixture(scope="module")
+def timed_levels():
+    """The answer is found from the elapsed time, since an offset changes only the intercept."""
+    rng = np.random.default_rng(5)
+    elapsed = rng.integers(0, 1000, 1300)
+    X = np.column_stack([one_hot(1300, (1000, 5)).toarray(), elapsed])
+    y, weights = X @ rng.normal(size=1006) / 100 + rng.normal(size=1300), rng.uniform(0.5, 2, 1300)
+    expected = shortest(X, y, weights)
+    X[:, -1] += 1.7e12
+    expected[0] -= 1.7e12 * expected[-1]
+    return X, y, weights, expected
+
+
+@pytest.mark.parametrize("store", [sparse.csr_array, sparse.csc_array])
+def test_a_timestamp_costs_the_iterative_route_no_digits(timed_levels, store):
+    X, y, weights, expected = timed_levels
+    model = LinearRegression().fit(store(X), y, weights)
+    assert model.solver_ == "sparse_cg"
+    assert theta_error(model._theta, expected, X, y) < 1e-8
