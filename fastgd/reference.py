@@ -17,22 +17,22 @@ Floats = NDArray[np.float64]
 
 
 def residual(theta: Floats, X_b: Floats, y: Floats) -> Floats:
-    """Return how far each prediction lies above its target."""
+    """Return how far each prediction lies above its target: (n,), for theta (p,), X_b (n, p), y (n,) or (n, 1)."""
     return X_b @ theta - np.ravel(y)
 
 
 def loss(theta: Floats, X_b: Floats, y: Floats) -> float:
-    """Return J, the mean squared residual."""
+    """Return J, the mean squared residual, for theta (p,), X_b (n, p) and y (n,) or (n, 1)."""
     return float(np.mean(residual(theta, X_b, y) ** 2))
 
 
 def gradient(theta: Floats, X_b: Floats, y: Floats) -> Floats:
-    """Return the derivative of J with respect to each entry of theta."""
+    """Return the derivative of J by each entry of theta: (p,), for theta (p,), X_b (n, p), y (n,) or (n, 1)."""
     return 2 / len(X_b) * (X_b.T @ residual(theta, X_b, y))
 
 
 def normal_equation(X_b: Floats, y: Floats) -> Floats:
-    """Return the theta at which the gradient is zero."""
+    """Return the theta (p,) at which the gradient is zero, for X_b (n, p) and y (n,) or (n, 1)."""
     return np.linalg.solve(X_b.T @ X_b, X_b.T @ np.ravel(y)).astype(np.float64)
 
 
@@ -49,7 +49,9 @@ def gradient_descent(
 ) -> Floats:
     """Step against the gradient until J changes by less than `epsilon`, at most `n_iters` times.
 
+    Returns the last theta (p,), for X_b (n, p), y (n,) or (n, 1) and initial_theta (p,).
     "batch" moves all of theta at once; "coordinate" moves one entry at a time, and a sweep counts as one step.
+    `callback(theta, J)` is called after each step.
     """
     theta = np.array(initial_theta, dtype=np.float64)
     J = loss(theta, X_b, y)

@@ -14,16 +14,47 @@ from fastgd._solvers.options import METHODS, SCALINGS, Options
 class GDRegressor(Fitting, MultiOutputMixin, RegressorMixin, BaseEstimator):
     """Linear regression whose `fit` is `LinearRegression.fit_gd`, for use in `Pipeline` and `GridSearchCV`.
 
+    It minimises J = sum(w * residual ** 2) / sum(w). X is (n, p): an array, a list of rows, a pandas or Polars frame, a
+    SciPy sparse matrix, or a Dask array or frame.
+
     Parameters
     ----------
     eta : float or None, default None
-        The step size. None picks the steps, and runs to the optimum.
+        Each step is theta -= eta * gradient. None picks the steps, and runs to the optimum.
     n_iters : number, default 10_000
         The most steps to take.
-    epsilon, method, scaling, initial_theta, keep_path, verbose
-        As for `LinearRegression.fit_gd`.
-    fit_intercept, n_jobs
-        As for `LinearRegression`, whose attributes it has too.
+    epsilon : float or None, default None
+        Stop after a step that changes J by less. None is 1e-8 with an `eta`, and no limit without. 0 takes exactly
+        `n_iters` steps, and never warns.
+    method : "auto", "batch", "coordinate" or "conjugate", default "auto"
+        "auto" is batch with an `eta`, and conjugate without. "coordinate" moves one entry of theta at a time, and
+        counts a sweep as one step. "conjugate" takes no `eta`.
+    scaling : "auto", "std", "range" or None, default "auto"
+        How the columns are scaled for the descent; results are in your units. "auto" is None with an `eta`, and "std"
+        without.
+    initial_theta : (1 + p,), (targets, 1 + p) or None, default None
+        The intercept, then the slopes. None is zeros.
+    keep_path : bool, default False
+        Whether to keep `theta_path_`.
+    verbose : bool, default False
+        Whether to show a progress bar, which needs the `progress` extra.
+    fit_intercept : bool, default True
+    n_jobs : int or None, default None
+        Threads. None is all the cores that affinity and OMP_NUM_THREADS allow. The result does not depend on it.
+
+    Attributes
+    ----------
+    coef_ : (p,) or (targets, p)
+    intercept_ : float or (targets,)
+    n_iter_, converged_
+        The steps taken, and whether the descent reached its goal.
+    loss_history_ : (n_iter_ + 1,)
+        J at the start and after each step.
+    theta_path_ : (n_iter_ + 1, 1 + p) or (n_iter_ + 1, targets, 1 + p)
+        With `keep_path`: the intercept and then the slopes, at the start and after each step.
+
+    The others are those of `LinearRegression`. `fit` raises `DivergenceError` if `eta` is too large, and gives a
+    `ConvergenceWarning` if the descent ends well short of the optimum.
 
     Examples
     --------
