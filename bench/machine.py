@@ -11,6 +11,7 @@ from inputs import Case
 from scipy import sparse
 
 NEAR_THE_LIMIT = 0.75
+TINY = 1e-4  # seconds; where a peer takes less, matching it is the target
 PACKAGES = "numpy scipy scikit-learn scikit-learn-intelex glum polars-ds statsmodels dask dask-ml"
 
 

@@ -29,7 +29,6 @@ from fastgd import _native
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 MOST_VALUES, MOST_FLOPS = 4e7, 3e10  # keep the slowest peer to seconds
 SLOW_PEERS = {"glum", "lstsq", "polyfit"}  # never the fastest where a fit takes long, so they race on small inputs only
-TINY = 1e-4  # seconds; where the peer takes less, matching it is the target
 
 COLUMNS = [inputs.plain, inputs.correlated, inputs.skewed, inputs.offset, inputs.one_hot]
 FUNCTIONS = ["residual", "loss", "gradient", "normal_equation", "gradient_descent"]
@@ -47,7 +46,7 @@ VARIANTS: dict[str, dict[str, Any]] = {
 # Each pair lies on the two sides of a change of route or of blocking.
 EDGES = [
     ((256, 9), (257, 9)),
-    ((12_345, 9), (12_346, 9)),
+    ((49_612, 9), (49_613, 9)),
     ((500, 62), (500, 63)),
     ((100, 128), (100, 129)),
     ((301, 300), (300, 301)),
@@ -69,7 +68,7 @@ class Result(NamedTuple):
 
     @property
     def target(self) -> float:
-        return 1 / 1.5 if self.peer == "one fit" else 1 if self.theirs < TINY else 2
+        return 1 / 1.5 if self.peer == "one fit" else 1 if self.theirs < machine.TINY else 2
 
     @property
     def gap(self) -> float:

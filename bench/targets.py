@@ -1,5 +1,7 @@
-"""The workloads that fastgd's speed is held to."""
+"""The workloads that fastgd's speed is held to. BENCH_SEED=n draws other sizes near them, to show what was tuned."""
 
+import os
+import random
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
@@ -9,6 +11,7 @@ from inputs import Case, collinear, ill_conditioned, line, make_case, offset, on
 from fastgd import _native
 
 FASTEST = "fastest peer"
+SEED = os.environ.get("BENCH_SEED")
 
 
 class Workload(NamedTuple):
@@ -23,6 +26,10 @@ def by_build(avx512: float, narrower: float) -> float:
 
 
 def sized(call: str, n: int, p: int, goals: dict[str, float], kind: str = "", **options: Any) -> Workload:
+    if SEED:
+        draw = random.Random(f"{SEED} {call} {n} {p} {kind}")
+        n, p = (max(1, round(size * draw.uniform(0.6, 1.4))) for size in (n, p))
+        goals = {FASTEST: 2} if FASTEST in goals else goals
     return Workload(call, f"{n:,} × {p:,}{kind and ', '}{kind}", partial(make_case, n, p, **options), goals)
 
 
@@ -60,3 +67,6 @@ WORKLOADS = [
     sized("partial_fit", 2 * M, 20, {"one fit": 1 / 1.5}, "batches of 100,000"),
     sized("fit on Dask", 10 * M, 20, {"dask-ml": 100, "one fit": 1 / 2}),
 ]
+
+if SEED:
+    WORKLOADS = [workload for workload in WORKLOADS if FASTEST in workload.targets]

@@ -49,7 +49,7 @@ def loss(theta: ArrayLike, X_b: ArrayLike, y: ArrayLike) -> float:
 
 
 def gradient(theta: ArrayLike, X_b: ArrayLike, y: ArrayLike) -> Floats:
-    """Return 2 / n * X_b.T @ (X_b @ theta - y), the gradient of J, for `theta` (p,), `X_b` (n, p) and `y` (n,) or (n, 1).
+    """Return J's gradient, 2 / n * X_b.T @ (X_b @ theta - y), for `theta` (p,), `X_b` (n, p) and `y` (n,) or (n, 1).
 
     >>> gradient([1, 2], [[1, 0], [1, 1]], [1, 2])
     array([1., 1.])

@@ -73,8 +73,9 @@ class Fitted:
 
     def _check_parameters(self) -> None:
         """Run scikit-learn's check, which takes longer than a small fit, once for each set of values."""
+        kind: Any = type(self)
         try:
-            passed = _record_of(type(self), *_parameter_getter(type(self))(self))
+            passed = _record_of(kind, *_parameter_getter(kind)(self))
         except TypeError:  # an array among them, which has no hash
             passed = []
         if not passed:

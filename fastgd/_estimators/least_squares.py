@@ -73,7 +73,7 @@ class Fitting(Predicting):
     def _kept_moments(self, method: str) -> Moments:
         if "_moments" not in self.__dict__:
             raise ValueError(
-                f"{method} needs the moments of the earlier fit, and its route ({self.__dict__.get('solver_', 'scikit-learn')}) "
+                f"{method} needs the moments of the earlier fit, and its route ({self.__dict__.get('solver_')}) "
                 "kept no moments. Start with partial_fit or fit_moments instead."
             )
         return self._moments
@@ -121,7 +121,7 @@ class LeastSquares(Fitting):
         keep_path: bool = False,
         verbose: bool = False,
     ) -> Self:
-        """Fit by gradient descent, and return the model. Give a step size for the textbook rule, or none for the optimum.
+        """Fit by gradient descent, and return the model. A step size gives the textbook rule, and none the optimum.
 
         It minimises J = (sum(w * residual ** 2) + alpha * sum(slopes ** 2)) / sum(w), and sets `n_iter_`, `converged_`
         and `loss_history_` (J at the start and after each step).
@@ -198,8 +198,8 @@ class LeastSquares(Fitting):
         problem, mine, theirs = self._pose("fit_moments"), self._terms(moments.n_features), moments.terms
         if (mine.degree, mine.interaction_only) != (theirs.degree, theirs.interaction_only):
             raise ValueError(
-                f"The moments have degree={theirs.degree}, interaction_only={theirs.interaction_only}, but this model needs "
-                f"degree={mine.degree}, interaction_only={mine.interaction_only}. Pass those to Moments.of."
+                f"The moments have degree={theirs.degree}, interaction_only={theirs.interaction_only}, but this model "
+                f"needs degree={mine.degree}, interaction_only={mine.interaction_only}. Pass those to Moments.of."
             )
         problem.check(moments.n_targets)
         solved = self._solved_state(solve(moments, problem), problem, moments.dtype, moments.y_is_vector)

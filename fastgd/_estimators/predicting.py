@@ -83,7 +83,8 @@ class Predicting(Fitted):
         expected = formula.theta.shape[1] - 1 if formula and not formula.basis else self.n_features_in_
         if table.n_columns != expected:
             raise ValueError(
-                f"X has {table.n_columns} features, but {type(self).__name__} is expecting {expected} features as input."
+                f"X has {table.n_columns} features, but {type(self).__name__} is expecting {expected} features "
+                "as input."
             )
 
     def _object_to_names(self, X: Any, names: Sequence[Any] | None) -> None:

@@ -60,7 +60,7 @@ def add_sparse_products(
 def add_sparse_extent(
     starts: _Array, indices: _Array, values: Floats, weights: Floats, factor: Floats, offset: Floats, out: Floats
 ) -> None: ...
-def add_sparse_dots(
+def multiply_csr(
     starts: _Array,
     indices: _Array,
     values: Floats,
@@ -69,7 +69,16 @@ def add_sparse_dots(
     weights: Floats | None = None,
     back: Floats | None = None,
 ) -> None: ...
-def add_sparse_combination(starts: _Array, indices: _Array, values: Floats, v: Floats, out: Floats) -> None: ...
+def multiply_csc(
+    starts: _Array,
+    indices: _Array,
+    values: Floats,
+    first: int,
+    v: Floats,
+    out: Floats,
+    weights: Floats | None = None,
+    back: Floats | None = None,
+) -> None: ...
 def scatter(starts: _Array, indices: _Array, values: Floats, out: Floats) -> None: ...
 def gather_rows(starts: _Array, indices: _Array, first: int, last: int) -> tuple[_Array, _Array, _Array]: ...
 

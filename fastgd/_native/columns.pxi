@@ -55,7 +55,8 @@ cpdef tuple survey(Py_ssize_t variables, Py_ssize_t targets, block, Py_ssize_t r
 
 def add_extent(Panel panel, block, double[:, ::1] out):
     """Fold a block into each column's weighted sum, weighted sum of squares, minimum and maximum: the rows of `out`."""
-    cdef Py_ssize_t i, j, k
+    cdef Py_ssize_t i, j, k, rows, negative = 0
+    cdef const double* column
     cdef vec value, weighted, sums, squares, least, most
     cdef const double* weights
     cdef double* hidden = &panel.columns[panel.scratch, 0]
@@ -64,17 +65,17 @@ def add_extent(Panel panel, block, double[:, ::1] out):
     with nogil:
         while panel.advance():
             weights = panel.row_weights()
-            for i in range(panel.padded):
+            rows = panel.padded
+            for i in range(rows):
                 hidden[i] = 0 if weights[i] > 0 else NAN
-                if weights[i] < 0:
-                    out[0, 0] = NAN
+                negative += weights[i] < 0
             for j in range(panel.width):
                 sums = squares = splat(0)
                 least, most = splat(out[2, j]), splat(out[3, j])
-                look_ahead(&panel.reader, panel.padded // 8)
-                i = 0
-                while i < panel.padded:
-                    value = load(&panel.columns[j, i])
+                i, column = 0, &panel.columns[j, 0]
+                while i < rows:
+                    look_ahead(&panel.reader, 1)
+                    value = load(column + i)
                     weighted = value * load(weights + i)
                     sums, squares = sums + weighted, multiply_add(weighted, value, squares)
                     least, most = lower(least, value + load(hidden + i)), upper(most, value + load(hidden + i))
@@ -83,6 +84,8 @@ def add_extent(Panel panel, block, double[:, ::1] out):
                 out[1, j] += total(squares)
                 for k in range(LANES):
                     out[2, j], out[3, j] = min(out[2, j], lane(least, k)), max(out[3, j], lane(most, k))
+    if negative:
+        out[0, 0] = NAN
 
 
 cpdef bint is_well_placed(const pair[:, ::1] sums, bint centred=True):

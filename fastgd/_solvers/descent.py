@@ -87,7 +87,7 @@ def _descend(
             thetas = np.broadcast_to(solution.theta, (walk.steps_left, *solution.theta.shape))
             walk.record(np.full(walk.steps_left, walk.losses[-1][-1]), thetas)
     losses = np.concatenate(walk.losses)
-    variance = np.sum(extent.std[slopes:] ** 2) + 1e-20 * np.sum(extent.mean[slopes:] ** 2)
+    variance = (np.hypot(extent.std, 1e-10 * extent.mean)[slopes:] ** 2).sum()
     if options.epsilon != 0 and losses[-1] > SHORTFALL * variance and not (stopped and options.epsilon is None):
         gap = losses[-1] - _loss(optimum(), objective, extent, problem) if scout is None else _scout(scout, solution)
         if gap > SHORTFALL * variance:

@@ -42,7 +42,8 @@ class Coordinates:
     def penalties(self, problem: Problem, targets: int, weight: float) -> Floats:
         """Return what each squared coordinate adds to J."""
         penalties = np.zeros((targets, 1 + len(self.spread)))
-        penalties[:, 1:] = (np.sqrt(np.reshape(problem.alpha, (-1, 1)) / weight) / self.spread) ** 2
+        if not isinstance(problem.alpha, float) or problem.alpha:
+            penalties[:, 1:] = (np.sqrt(np.reshape(problem.alpha, (-1, 1)) / weight) / self.spread) ** 2
         return penalties[:, self.first :]
 
 
@@ -66,9 +67,9 @@ class OnMoments:
         sums = moved(moments, basis).sums
         self._sums, self._weight = sums[coordinates.first :, coordinates.first :].copy(), sums.high[0, 0]
         self._penalties = coordinates.penalties(problem, targets, np.ldexp(self._weight, 2 * basis.weight_exponent))
-        self._mixture = Wide.beside(Wide.zeros(targets, len(self._factors)), -Wide.identity(targets))
         size, distinct = len(self._factors), 1 if isinstance(problem.alpha, float) else targets
-        curvature = self._sums.high[:size, :size] * np.outer(self._factors, self._factors * (2 / self._weight))
+        self._mixture = Wide(-np.eye(targets, size + targets, size))  # of the columns, that gives each residual
+        curvature = self._sums.high[:size, :size] * (self._factors[:, None] * (self._factors * (2 / self._weight)))
         if not np.isfinite(curvature).all():
             raise ValueError("The squares of X overflow float64, so no step size suits it. Scale the columns.")
         hessian = np.repeat(curvature[None], distinct, axis=0)

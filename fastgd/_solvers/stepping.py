@@ -143,12 +143,14 @@ class Walk:
             if stop == kernel.Stop.ROSE:
                 self._require_stable(losses[:count])
                 watch_rise = False  # it was rounding
-            previous = losses[count - 2] if count > 1 else self.J
-            self.J, self.slope = objective.measure(self.point)
-            if stop == kernel.Stop.FELL or previous >= self.J:
-                losses[count - 1] = self.J
+            done = stop in (kernel.Stop.LEVEL, kernel.Stop.FLAT)
+            if not done or losses[count - 1] < 1e-3 * self.J:  # to start the next burst, or to undo cancelling
+                previous = losses[count - 2] if count > 1 else self.J
+                self.J, self.slope = objective.measure(self.point)
+                if stop == kernel.Stop.FELL or previous >= self.J:
+                    losses[count - 1] = self.J
             self._record_points(losses[:count], points[:count])
-            if stop in (kernel.Stop.LEVEL, kernel.Stop.FLAT):
+            if done:
                 return True
         return False
 

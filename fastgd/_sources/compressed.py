@@ -1,5 +1,6 @@
 """Read a CSR or CSC matrix a bounded block at a time."""
 
+import functools
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,7 +11,7 @@ from fastgd._native.wide import Floats
 from fastgd._sources.rows import BLOCK_VALUES
 from fastgd._sources.table import FLOAT64, Array
 
-Stored = tuple[Array, Array, Array]  # where each line starts, the entries' indices along it, and their values
+Stored = tuple[Array, Array, Array]  # where each row starts, the entries' columns, and their values
 
 
 class Compressed:
@@ -29,26 +30,29 @@ class Compressed:
 
     def steps(self, task: slice) -> Iterator[slice]:
         """Cut rows into blocks whose entries outweigh the cost of visiting each column."""
-        return _cut(task, max(BLOCK_VALUES, 8 * self.n_columns) / (self.row_entries + 3))
+        step = int(max(BLOCK_VALUES, 8 * self.n_columns) / (self.row_entries + 3)) + 1
+        return (slice(start, min(start + step, task.stop)) for start in range(task.start, task.stop, step))
 
-    def multiplied_steps(self, task: slice) -> Iterator[slice]:
-        """The same for `multiply`, which reads CSC by columns, and so takes all its rows at once."""
-        return self.steps(task) if self.is_csr else iter([task])
+    def multiplied_steps(self, task: slice, shift: Floats | None = None) -> Iterator[slice]:
+        """The same for `multiply`, which needs no cutting where it reads the values as they lie."""
+        return iter([task]) if self._is_read_in_place(shift) else self.steps(task)
 
-    def _lines(self, lines: slice) -> Stored:
-        starts = self._matrix.indptr[lines.start : lines.stop + 1]
-        entries = slice(starts[0], starts[-1])
-        indices = np.ascontiguousarray(self._matrix.indices[entries])
-        values = np.ascontiguousarray(self._matrix.data[entries], FLOAT64)
-        return np.ascontiguousarray(starts, indices.dtype), indices, values
+    def _is_read_in_place(self, shift: Floats | None) -> bool:
+        return shift is None and self._matrix.dtype == FLOAT64 and self._matrix.data.flags.c_contiguous
+
+    def _structure(self) -> tuple[Array, Array]:
+        indices = np.ascontiguousarray(self._matrix.indices)
+        return np.ascontiguousarray(self._matrix.indptr, indices.dtype), indices
 
     def by_rows(self, rows: slice) -> Stored:
+        starts, indices = self._structure()
         if self.is_csr:
-            return self._lines(rows)
-        indices = np.ascontiguousarray(self._matrix.indices)
-        column_starts = np.ascontiguousarray(self._matrix.indptr, indices.dtype)
-        starts, columns, places = kernel.gather_rows(column_starts, indices, rows.start, rows.stop)
-        return starts, columns, self._matrix.data[places].astype(FLOAT64, copy=False)
+            starts = starts[rows.start : rows.stop + 1]
+            places: Any = slice(starts[0], starts[-1])
+            indices = indices[places]
+        else:
+            starts, indices, places = kernel.gather_rows(starts, indices, rows.start, rows.stop)
+        return starts, indices, np.ascontiguousarray(self._matrix.data[places], FLOAT64)
 
     def dense(self, rows: slice) -> Floats:
         start, stop, step = rows.indices(self.n_rows)
@@ -64,36 +68,17 @@ class Compressed:
         slopes: Floats,
         residuals: Floats,
         shift: Floats | None = None,
-        back: tuple[Floats, Floats] | None = None,
+        back: tuple[Floats | None, Floats] | None = None,
     ) -> None:
         """Add X[rows] @ slopes to the residuals, for each target. `shift` is first taken from the stored entries.
 
         `back` is (weights, gradients), and asks to add X[rows].T @ (weights * residuals) to the gradients too.
         """
-        if self.is_csr:
-            starts, indices, values = self._lines(rows)
+        if self.is_csr or not self._is_read_in_place(shift):
+            starts, indices, values = self.by_rows(rows)
             values = values if shift is None else values - shift[indices]
-            for k in range(len(slopes)):
-                both = () if back is None else (back[0], back[1][k])
-                kernel.add_sparse_dots(starts, indices, values, slopes[k], residuals[k], *both)
-            return
+            multiply = functools.partial(kernel.multiply_csr, starts, indices, values)
+        else:
+            multiply = functools.partial(kernel.multiply_csc, *self._structure(), self._matrix.data, rows.start)
         for k in range(len(slopes)):
-            for columns, stored in self._column_blocks(shift):
-                kernel.add_sparse_combination(*stored, slopes[k, columns], residuals[k])
-            if back is not None:
-                weighted = back[0] * residuals[k]
-                for columns, stored in self._column_blocks(shift):
-                    kernel.add_sparse_dots(*stored, weighted, back[1][k, columns])
-
-    def _column_blocks(self, shift: Floats | None) -> Iterator[tuple[slice, Stored]]:
-        width = BLOCK_VALUES * self.n_columns / (self.row_entries * self.n_rows + 1)
-        for columns in _cut(slice(0, self.n_columns), width):
-            starts, indices, values = self._lines(columns)
-            if shift is not None:
-                values = values - np.repeat(shift[columns], np.diff(starts))
-            yield columns, (starts, indices, values)
-
-
-def _cut(whole: slice, length: float) -> Iterator[slice]:
-    step = int(length) + 1
-    return (slice(start, min(start + step, whole.stop)) for start in range(whole.start, whole.stop, step))
+            multiply(slopes[k], residuals[k], *(() if back is None else (back[0], back[1][k])))

@@ -34,7 +34,8 @@ class SparseRows(Rows):
     def _tasks(self, basis: Basis | None, repeats: int = 1) -> list[slice]:
         if basis is not None and basis.recipes is not None:
             return super()._tasks(basis, repeats)
-        return split(self.n_rows, repeats * (20 + 4 * self.matrix.row_entries), 2 * self.X.n_columns)
+        column_cost = 2 if self.matrix.is_csr else 30  # for each task, which must find its rows in every column
+        return split(self.n_rows, repeats * (20 + 4 * self.matrix.row_entries), column_cost * self.X.n_columns)
 
     def _weights(self, rows: slice, basis: Basis) -> Floats:
         if self.weights is None:
@@ -98,9 +99,6 @@ class SparseRows(Rows):
             residuals -= ((self.y.dense(rows) - own.shift) * np.ldexp(1.0, -own.exponent)).T
         return residuals
 
-    def _multiplying_tasks(self, targets: int) -> list[slice]:
-        return self._tasks(None, targets) if self.matrix.is_csr else [slice(0, self.n_rows)]
-
     def residuals(self, theta: Floats, basis: Basis | None = None, dtype: np.dtype = FLOAT64) -> Array:
         if basis is not None and basis.recipes is not None:
             return super().residuals(theta, basis, dtype)
@@ -115,7 +113,7 @@ class SparseRows(Rows):
                     self.require_finite()
                 out[rows] = residuals.T
 
-        share(work, self._multiplying_tasks(len(theta)), self.n_jobs)
+        share(work, self._tasks(None, len(theta)), self.n_jobs)
         return out
 
     def gradient(self, theta: Floats, basis: Basis | None = None, *, loss_only: bool = False) -> tuple[Floats, Floats]:
@@ -131,15 +129,16 @@ class SparseRows(Rows):
         @np.errstate(all="ignore")
         def work(task: slice) -> Floats:
             sums = np.zeros((len(theta), 2 + p))  # of the weighted residuals times [residuals, 1, X]
-            for rows in self.matrix.multiplied_steps(task):
-                residuals, weights = self._start_residuals(rows, intercepts, known), self._weights(rows, known)
+            for rows in self.matrix.multiplied_steps(task, entrywise):
+                residuals = self._start_residuals(rows, intercepts, known)
+                weights = None if self.weights is None else self._weights(rows, known)
                 self.matrix.multiply(rows, slopes, residuals, entrywise, None if loss_only else (weights, sums[:, 2:]))
-                weighted = residuals if self.weights is None else residuals * weights
+                weighted = residuals if weights is None else residuals * weights
                 sums[:, 0] += np.einsum("ti,ti->t", weighted, residuals)
                 sums[:, 1] += weighted.sum(axis=1)
             return sums
 
-        sums = add_up(work, self._multiplying_tasks(len(theta)), self.n_jobs)
+        sums = add_up(work, self._tasks(None, len(theta)), self.n_jobs)
         if not np.isfinite(sums[:, 0]).all():
             self.require_finite()
         sums[:, 2:] = np.ldexp(sums[:, 2:] - sums[:, 1:2] * known.shift[:p], -known.exponent[:p])

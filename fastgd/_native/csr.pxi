@@ -1,4 +1,4 @@
-# The same passes over the stored entries of compressed lines: CSR's rows, or CSC's columns. Each checks the indices.
+# The same passes over the stored entries of CSR rows. Each checks the indices.
 
 ctypedef fused position:
     cnp.int32_t
@@ -10,7 +10,7 @@ cdef int broken_indices() except -1 nogil:
         raise ValueError("The sparse X has indices out of range; X.check_format() tells more. Rebuild the matrix.")
 
 
-cdef int check_lines(
+cdef int check_rows(
     const position[::1] starts, const position[::1] indices, Py_ssize_t values, Py_ssize_t width
 ) except -1:
     """Check a block, whose `starts` count from the same place as the whole matrix's, before the loops trust it."""
@@ -41,7 +41,7 @@ def add_sparse_products(
     column's place in that list, or -1.
     """
     cdef Py_ssize_t i, k, a, b, j, count, longest = 0, rows = starts.shape[0] - 1, targets = y.shape[1]
-    check_lines(starts, indices, values.shape[0], out.shape[0] - 1 - targets)
+    check_rows(starts, indices, values.shape[0], out.shape[0] - 1 - targets)
     require(y.shape[0] == weights.shape[0] == rows)
     require(factor.shape[0] == offset.shape[0] == slot.shape[0] == out.shape[0] == out.shape[1])
     for i in range(rows):
@@ -82,7 +82,7 @@ def add_sparse_extent(
     """Fold the stored entries into each column's row of `out`: sum, squares, minimum, maximum, weight and count."""
     cdef Py_ssize_t i, k, j
     cdef double value
-    check_lines(starts, indices, values.shape[0], out.shape[0])
+    check_rows(starts, indices, values.shape[0], out.shape[0])
     require(weights.shape[0] == starts.shape[0] - 1 and factor.shape[0] == offset.shape[0] == out.shape[0])
     require(out.shape[1] == 6)
     with nogil:
@@ -98,92 +98,44 @@ def add_sparse_extent(
                     out[j, 5] += 1
 
 
-def add_sparse_dots(
+def multiply_csr(
     const position[::1] starts, const position[::1] indices, const double[::1] values, const double[::1] v,
     double[::1] out, const double[::1] weights=None, double[::1] back=None
 ):
-    """out += lines @ v; and, if asked, back += (weights * out) @ lines, in the same reading."""
-    cdef bint and_back = back is not None
-    cdef Py_ssize_t i, k, first, last
+    """out += X @ v; and, if asked, back += X.T @ (weights * out), in the same reading.
+
+    The iterative route spends its time here, so the indices are checked on the way, not in a reading of their own.
+    """
+    cdef bint and_back = back is not None, weighted = weights is not None
+    cdef Py_ssize_t i, k, first, last = 0, entries = min(indices.shape[0], values.shape[0])
     cdef double value
-    cdef const double* top = &values[0] if values.shape[0] else NULL
-    check_lines(starts, indices, values.shape[0], v.shape[0])
-    require(out.shape[0] == starts.shape[0] - 1)
-    require(not and_back or weights.shape[0] == out.shape[0] and back.shape[0] == v.shape[0])
+    cdef const double* top = &values[0] if entries else NULL
+    require(out.shape[0] == starts.shape[0] - 1 and (not weighted or weights.shape[0] == out.shape[0]))
+    require(not and_back or back.shape[0] == v.shape[0])
     with nogil:
         for i in range(out.shape[0]):
-            first, last, value = starts[i] - starts[0], starts[i + 1] - starts[0], out[i]
+            first, last, value = last, <Py_ssize_t>starts[i + 1] - starts[0], out[i]
+            if not first <= last <= entries:
+                broken_indices()
             prefetch(top + first + 256)  # each mispredicted length stops the processor from reading ahead by itself
             prefetch(top + first + 264)
             for k in range(first, last):
+                if <size_t>indices[k] >= <size_t>v.shape[0]:
+                    broken_indices()
                 value += values[k] * v[indices[k]]
             out[i] = value
             if and_back:
-                value *= weights[i]
+                value *= weights[i] if weighted else 1
                 for k in range(first, last):
                     back[indices[k]] += values[k] * value
-
-
-def add_sparse_combination(
-    const position[::1] starts, const position[::1] indices, const double[::1] values, const double[::1] v,
-    double[::1] out
-):
-    """out += v @ lines"""
-    cdef Py_ssize_t i, k
-    cdef double factor
-    check_lines(starts, indices, values.shape[0], out.shape[0])
-    require(v.shape[0] == starts.shape[0] - 1)
-    with nogil:
-        for i in range(v.shape[0]):
-            factor = v[i]
-            for k in range(starts[i] - starts[0], starts[i + 1] - starts[0]):
-                out[indices[k]] += values[k] * factor
 
 
 def scatter(const position[::1] starts, const position[::1] indices, const double[::1] values, double[:, ::1] out):
     """Add the rows to a dense block."""
     cdef Py_ssize_t i, k
-    check_lines(starts, indices, values.shape[0], out.shape[1])
+    check_rows(starts, indices, values.shape[0], out.shape[1])
     require(out.shape[0] == starts.shape[0] - 1)
     with nogil:
         for i in range(out.shape[0]):
             for k in range(starts[i] - starts[0], starts[i + 1] - starts[0]):
                 out[i, indices[k]] += values[k]
-
-
-cdef inline Py_ssize_t first_at_least(const position* sorted, Py_ssize_t count, Py_ssize_t wanted) noexcept nogil:
-    cdef Py_ssize_t middle, low = 0
-    while low < count:
-        middle = (low + count) // 2
-        low, count = (middle + 1, count) if sorted[middle] < wanted else (low, middle)
-    return low
-
-
-def gather_rows(const position[::1] starts, const position[::1] indices, Py_ssize_t first, Py_ssize_t last):
-    """Return rows [first, last) of a CSC matrix with sorted indices as CSR, with its values' places for the values."""
-    cdef Py_ssize_t i, j, k, columns = starts.shape[0] - 1
-    cdef const position* top = &indices[0] if indices.shape[0] else NULL
-    row_starts = new_vector(last - first + 2, cnp.NPY_INTP)
-    cdef Py_ssize_t[::1] ends = row_starts
-    cdef Py_ssize_t[:, ::1] bounds = new_matrix(columns, 2, cnp.NPY_INTP)
-    with nogil:
-        for j in range(columns):
-            if not 0 <= starts[j] <= starts[j + 1] <= indices.shape[0]:
-                broken_indices()
-            bounds[j, 0] = starts[j] + first_at_least(top + starts[j], starts[j + 1] - starts[j], first)
-            bounds[j, 1] = starts[j] + first_at_least(top + starts[j], starts[j + 1] - starts[j], last)
-            for k in range(bounds[j, 0], bounds[j, 1]):
-                if not first <= indices[k] < last:
-                    broken_indices()
-                ends[indices[k] - first + 2] += 1
-        for i in range(2, ends.shape[0]):
-            ends[i] += ends[i - 1]
-    entries = new_matrix(2, ends[ends.shape[0] - 1], cnp.NPY_INTP)
-    cdef Py_ssize_t[:, ::1] entry = entries
-    with nogil:
-        for j in range(columns):
-            for k in range(bounds[j, 0], bounds[j, 1]):
-                i = indices[k] - first + 1
-                entry[0, ends[i]], entry[1, ends[i]] = j, k
-                ends[i] += 1
-    return row_starts[:last - first + 1], entries[0], entries[1]
