@@ -3,6 +3,10 @@
 
 cdef inline Py_ssize_t first_at_least(const position* sorted, Py_ssize_t count, Py_ssize_t wanted) noexcept nogil:
     cdef Py_ssize_t middle, low = 0
+    if count == 0 or sorted[0] >= wanted:  # as for the first and the last rows
+        return 0
+    if sorted[count - 1] < wanted:
+        return count
     while low < count:
         middle = (low + count) // 2
         low, count = (middle + 1, count) if sorted[middle] < wanted else (low, middle)
@@ -75,3 +79,10 @@ def multiply_csc(
                 i = indices[k] - first
                 value += values[k] * (weights[i] * out[i] if weighted else out[i])
             back[j] += value
+
+
+def check_columns(const position[::1] starts, const position[::1] indices, Py_ssize_t rows):
+    """Check the whole matrix: bisection would pass over an index beyond the last row."""
+    require(starts.shape[0] > 0)
+    cdef Py_ssize_t entries = starts[starts.shape[0] - 1]
+    check_rows(starts, indices[:max(entries, 0)], entries, rows)

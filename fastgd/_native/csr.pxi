@@ -40,7 +40,7 @@ def add_sparse_products(
     `full` lists the columns that have a value in every row: the ones, those with an offset, and y. `slot` gives each
     column's place in that list, or -1.
     """
-    cdef Py_ssize_t i, k, a, b, j, count, longest = 0, rows = starts.shape[0] - 1, targets = y.shape[1]
+    cdef Py_ssize_t i, k, a, b, j, count, longest = 0, work = 0, rows = starts.shape[0] - 1, targets = y.shape[1]
     check_rows(starts, indices, values.shape[0], out.shape[0] - 1 - targets)
     require(y.shape[0] == weights.shape[0] == rows)
     require(factor.shape[0] == offset.shape[0] == slot.shape[0] == out.shape[0] == out.shape[1])
@@ -67,6 +67,7 @@ def add_sparse_products(
                 else:
                     column[count], entry[count] = j, widen(values[k] * factor[j])
                     count += 1
+            pause(&work, 2 * WIDE_WORK * count * count)
             for a in range(count):
                 weighted, row = loose_times(entry[a], widen(weights[i])), wide_row(out, column[a])
                 for b in range(a):

@@ -15,7 +15,13 @@ def _dot(a: Floats, b: Floats) -> Floats:
 
 
 def conjugate_steps(
-    objective: Objective, point: Floats, slope: Floats, tolerance: float, *, memory: int = 0, metric: Floats | float = 1
+    objective: Objective,
+    point: Floats,
+    slope: Floats,
+    tolerance: Floats | float,
+    *,
+    memory: int = 0,
+    metric: Floats | float = 1,
 ) -> Iterator[tuple[Floats, float, bool]]:
     """Yield (point, change in J, whether done) until the gradient, times `metric`, has shrunk by `tolerance`.
 

@@ -92,6 +92,9 @@ def _descend(
         gap = losses[-1] - _loss(optimum(), objective, extent, problem) if scout is None else _scout(scout, solution)
         if gap > SHORTFALL * variance:
             solution.shortfall = _advice(options, walk.steps, stopped, gap)
+    out_of_range = not np.isfinite(losses[-1]) or (variance == 0 and extent.std[slopes:].any())
+    if options.epsilon != 0 and out_of_range and not stopped:
+        solution.shortfall = f"The descent did not converge in {walk.steps} steps. Raise n_iters, or start nearer."
     path = np.concatenate(walk.path) if options.keep_path else None
     solution.n_iter = walk.steps
     solution.trace = Trace(losses, path, stopped and solution.shortfall is None, options.method, options.eta)

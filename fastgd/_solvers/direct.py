@@ -1,21 +1,30 @@
 """Solve the normal equation exactly, with the shortest slopes where many do equally well."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastgd._native import kernel
 from fastgd._native.wide import Wide
 from fastgd._solvers.equations import Equations
-from fastgd._solvers.gram import Elimination, factorise, is_regular, refined, solve_definite
+from fastgd._solvers.gram import Elimination, factorise, is_regular, refined
 from fastgd._solvers.problem import Problem, Solution
-from fastgd._solvers.units import Units, theta_of
+from fastgd._solvers.shortest import shortest_unknowns, solve_on_kept
+from fastgd._solvers.units import theta_of
 from fastgd._sources.faults import no_weight
 from fastgd._sources.moments import Moments, moved
 from fastgd._sources.table import name_column
 
+CANCELLING = 1e5  # times the size of another optimum, at which the shortest loses too many digits in predictions
+UNEVALUABLE = 1e12  # times y, in the size of a polynomial's centred terms
 PENALTY_EXPONENT = 300  # the root of a scaled penalty stays under two to this power
+
+
+class _Optimum(NamedTuple):
+    shortest: Wide  # on [1, terms]
+    steady: Wide  # fits the rows as well, and does not cancel when it is evaluated
+    rank: int
+    notices: tuple[str, ...] = ()
 
 
 def solve(moments: Moments, problem: Problem, n_jobs: int | None = 1, factor: Any = None) -> Solution:
@@ -23,29 +32,31 @@ def solve(moments: Moments, problem: Problem, n_jobs: int | None = 1, factor: An
     if not moments.n_rows:
         raise no_weight()
     alpha, fit_intercept = problem
+    rank: int | None
     if isinstance(alpha, float) and not alpha:
-        centred, rank, notices = _solve_one(moments, 0, fit_intercept, n_jobs, factor if fit_intercept else None)
+        found = _solve_one(moments, 0, fit_intercept, n_jobs, factor if fit_intercept else None)
+        shortest, steady, rank = found.shortest, found.steady, found.rank
     else:
         moments, rank = _with_room_for(float(np.max(alpha)), moments), None
-        centred = Wide.zeros(moments.n_targets, 1 + moments.terms.count)
+        shortest, steady = (Wide.zeros(moments.n_targets, 1 + moments.terms.count) for _ in range(2))
         for value in [alpha] if isinstance(alpha, float) else np.unique(alpha):
-            every, _, notices = _solve_one(moments, value, fit_intercept, n_jobs, None)
-            centred[alpha == value] = every[alpha == value]
-    theta = theta_of(centred, moments)
+            found, chosen = _solve_one(moments, value, fit_intercept, n_jobs, None), alpha == value
+            shortest[chosen], steady[chosen] = found.shortest[chosen], found.steady[chosen]
+    theta = theta_of(shortest, moments)
     if not fit_intercept:
         theta[:, 0] = 0
-    return Solution(theta, "cholesky", rank, moments, centred, notices=notices)
+    notices = found.notices + (() if moments.terms.is_linear else _cancelling_terms(steady, moments))
+    return Solution(theta, "cholesky", rank, moments, steady, notices=notices)
 
 
-def _solve_one(
-    moments: Moments, alpha: float, fit_intercept: bool, n_jobs: int | None, factor: Any
-) -> tuple[Wide, int, tuple[str, ...]]:
+def _solve_one(moments: Moments, alpha: float, fit_intercept: bool, n_jobs: int | None, factor: Any) -> _Optimum:
     equations = Equations(moments, alpha, fit_intercept)
     gram, size = equations.gram, len(equations.floor)
     factor = factor or factorise(gram, size, n_jobs)
     # Beside an intercept, a column of zeros is a constant one, and its shortest slope is the zero it gets.
     if is_regular(factor, equations.floor) and (factor.rank == size or (fit_intercept and moments.terms.is_linear)):
-        return equations.centred(refined(factor, range(size, len(gram)))), factor.rank - fit_intercept, ()
+        centred = equations.centred(refined(factor, range(size, len(gram))))
+        return _Optimum(centred, centred, factor.rank - fit_intercept)
 
     elimination = equations.eliminate(factor)
     unknowns = Wide.zeros(moments.n_targets, size)
@@ -55,35 +66,23 @@ def _solve_one(
         centred, equations = equations.centred(unknowns), Equations(moments, 0, fit_intercept)
         unknowns, elimination = centred[:, equations.unknowns], equations.eliminate()
     kept, dropped, dependence = elimination.kept, elimination.dropped, elimination.dependence
+    steady = unknowns
     if len(dropped) and len(kept) > fit_intercept:
-        basic = unknowns[:, kept] + unknowns[:, dropped] @ dependence
-        unknowns[:, dropped] = _shortest(equations, elimination, basic)[:, dropped]
-        unknowns[:, kept] = basic - unknowns[:, dropped] @ dependence
-    return equations.centred(unknowns), len(kept) - fit_intercept, notices
+        basic = Wide.zeros(moments.n_targets, size)
+        if alpha and fit_intercept and not moments.terms.is_linear:
+            basic[:, kept] = solve_on_kept(equations, elimination, alpha)
+        else:
+            basic[:, kept] = unknowns[:, kept] + unknowns[:, dropped] @ dependence
+        unknowns = shortest_unknowns(equations, elimination, basic[:, kept])
+        steady = basic if abs(unknowns.high).max() > CANCELLING * abs(basic.high).max() else unknowns
+    return _Optimum(equations.centred(unknowns), equations.centred(steady), len(kept) - fit_intercept, notices)
 
 
-def _shortest(equations: Equations, elimination: Elimination, basic: Wide) -> Wide:
-    """Return the unknowns at the optimum whose slopes are shortest in the user's units.
-
-    Every optimum has kept + dropped @ dependence = basic. Those conditions are rewritten on the user's slopes, and
-    reduced, since columns in very different units make them nearly parallel there.
-    """
-    units, kept = Units(equations.moments), elimination.kept
-    size = len(units.term_exponents)
-    place = np.arange(size)[equations.unknowns]
-    conditions = Wide.zeros(size, len(kept))
-    conditions[place[kept], np.arange(len(kept))] = 1
-    conditions[place[elimination.dropped]] = elimination.dependence
-    values = basic + conditions[:1] * units.y_shift[:, None]
-
-    exponents = units.term_exponents[1:] - (units.term_exponents[1:].max() + units.term_exponents[1:].min()) // 2
-    free_intercept = int(len(place) == size)  # then the first condition only sets the intercept
-    system = Wide.beside(units.uncentring.of_values(conditions)[1:].T.scaled(exponents), values.T)[free_intercept:]
-    kernel.row_reduce(system.pairs, size - 1)
-    on_slopes, values = system[:, : size - 1], system[:, size - 1 :]
-    raw = Wide.zeros(len(values.T), size)
-    raw[:, 1:] = (solve_definite(on_slopes @ on_slopes.T, values.T) @ on_slopes).scaled(exponents)
-    return units.centre_raw(raw)[:, equations.unknowns]
+def _cancelling_terms(centred: Wide, moments: Moments) -> tuple[str, ...]:
+    size, norms = 1 + moments.terms.count, np.sqrt(abs(moments.sums.high.diagonal()))
+    if ((abs(centred.high) * norms[:size]).sum(axis=1) <= UNEVALUABLE * (norms[size:] + norms[0])).all():
+        return ()
+    return ("The polynomial's terms cancel so far that its predictions lose most of their digits. Lower the degree.",)
 
 
 def _with_room_for(alpha: float, moments: Moments) -> Moments:

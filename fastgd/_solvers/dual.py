@@ -26,7 +26,7 @@ MOST_DECLINED = 4000  # columns; up to here, the normal equation is affordable f
 
 TOO_FAINT = (
     "X's rows are nearly dependent in its columns' units, and it is too wide for the normal equation, so the slopes of "
-    "the smallest columns may be inexact. Scale the columns, or add a penalty with Ridge."
+    "the smallest columns may be inexact. Scale the columns, or use a larger penalty."
 )
 
 
@@ -41,7 +41,7 @@ def solve_dual(rows: Rows, problem: Problem) -> Solution | None:
     K = Wide(Z.products.pairs[others].take(others, axis=1))
     targets = (Wide(y[others]) - (0 if origin is None else y[origin])).T
     noise = kernel.WIDE_NOISE * K.high.diagonal()
-    floor = noise + (4 * rows.X.eps.max()) ** 2 * (K.high.diagonal() + Z.origin_squares)
+    floor = noise + (4 * rows.X.eps.min()) ** 2 * (K.high.diagonal() + Z.origin_squares)
     errors = _Errors(weights[others], None if origin is None else weights[origin])
 
     shares, rank, notices = Wide.zeros(rows.n_targets, len(y)), len(others), []
@@ -52,10 +52,12 @@ def solve_dual(rows: Rows, problem: Problem) -> Solution | None:
         if is_regular(factor, floor) and factor.rank == len(others):
             shares[np.ix_(chosen, others)] = refined(factor, range(len(others), len(gram)))
             continue
-        if (mixed := _has_mixed_units(rows)) and may_decline:
+        unit_ratio = _unit_ratio(rows)
+        if (mixed := unit_ratio > MIXED_UNITS) and may_decline:
             return None
         elimination = sweep(gram, noise if mixed else floor)
-        if (elimination.inverse().high.diagonal() * gram.high.diagonal()[elimination.kept] > 1 / FAINTEST).any():
+        inflation = elimination.inverse().high.diagonal() * gram.high.diagonal()[elimination.kept]
+        if (inflation > 1 / FAINTEST).any() or (len(elimination.dropped) and unit_ratio > FAINTEST**-0.5):
             if may_decline:
                 return None
             notices = [TOO_FAINT]
@@ -114,7 +116,7 @@ def _solve_singular(elimination: Elimination, targets: Wide, errors: _Errors) ->
     return shares
 
 
-def _has_mixed_units(rows: Rows) -> bool:
+def _unit_ratio(rows: Rows) -> float:
     extent = measure_extent(rows.with_y(None))
     least_spread = extent.std.min(where=extent.std > 0, initial=np.inf)
-    return bool((abs(extent.mean) + extent.std).max() / MIXED_UNITS > least_spread)
+    return float((abs(extent.mean) + extent.std).max()) / float(least_spread)

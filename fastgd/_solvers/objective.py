@@ -1,6 +1,6 @@
 """J as a descent sees it: a quadratic in scaled coordinates, measured on the moments or on the rows."""
 
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -13,9 +13,12 @@ from fastgd._sources.rows import Rows
 
 
 class Coordinates:
-    """The coefficients of (x - centre) / spread, after the intercept if there is one, for y / 2 ** y_exponent."""
+    """The coefficients of (x - centre) / spread, after the intercept if there is one, for y / 2 ** y_exponent.
 
-    def __init__(self, centre: Floats, spread: Floats, y_exponent: int, fit_intercept: bool) -> None:
+    That is one number if the targets' J are to be added up, and may otherwise be a column.
+    """
+
+    def __init__(self, centre: Floats, spread: Floats, y_exponent: Any, fit_intercept: bool) -> None:
         self.centre, self.spread, self.y_exponent, self.fit_intercept = centre, spread, y_exponent, fit_intercept
         self.first = 0 if fit_intercept else 1  # the first entry of theta that is a coordinate
 
@@ -36,7 +39,11 @@ class Coordinates:
         """Return the nearest basis, and the factors near 1 that take its [1, x] the rest of the way."""
         exponent = exponent_of(self.spread / 2)  # so that 1 needs no scaling
         shift = np.concatenate([self.centre, np.zeros(targets)])
-        basis = Basis(shift, np.concatenate([exponent, [self.y_exponent] * targets], dtype=np.intc), weight_exponent)
+        basis = Basis(
+            shift,
+            np.concatenate([exponent, np.zeros(targets, np.intc) + np.ravel(self.y_exponent)], dtype=np.intc),
+            weight_exponent,
+        )
         return basis, np.concatenate([[1], 1 / np.ldexp(self.spread, -exponent)])[self.first :]
 
     def penalties(self, problem: Problem, targets: int, weight: float) -> Floats:
@@ -70,8 +77,6 @@ class OnMoments:
         size, distinct = len(self._factors), 1 if isinstance(problem.alpha, float) else targets
         self._mixture = Wide(-np.eye(targets, size + targets, size))  # of the columns, that gives each residual
         curvature = self._sums.high[:size, :size] * (self._factors[:, None] * (self._factors * (2 / self._weight)))
-        if not np.isfinite(curvature).all():
-            raise ValueError("The squares of X overflow float64, so no step size suits it. Scale the columns.")
         hessian = np.repeat(curvature[None], distinct, axis=0)
         hessian.reshape(distinct, -1)[:, :: size + 1] += 2 * self._penalties[:distinct]
         self.hessian: Floats | None = hessian
@@ -135,6 +140,8 @@ def scaled_coordinates(extent: Extent, slopes: int, scaling: str | None, problem
     """
     fit_intercept = problem.fit_intercept
     if scaling is None:
+        if not np.hypot(extent.mean, extent.std)[:slopes].max() < 1e150:
+            raise ValueError("The squares of X overflow float64, so no step size suits it. Scale the columns.")
         return Coordinates(np.zeros(slopes), np.ones(slopes), 0, fit_intercept)
     mean, std = extent.mean[:slopes], extent.std[:slopes]
     size = std if fit_intercept else np.hypot(mean, std)

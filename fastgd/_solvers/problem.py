@@ -44,7 +44,7 @@ class Solution:
     solver: str
     rank: int | None = None  # of the centred X, where the solve found it
     moments: Moments | None = None
-    centred: Wide | None = None  # the coefficients on the moments' own [1, terms]
+    centred: Wide | None = None  # coefficients on the moments' own [1, terms] that fit the rows as theta does
     geometry: Geometry | None = None
     singular: Floats | None = None  # only from a route that keeps nothing to find them from later
     n_iter: int | None = None

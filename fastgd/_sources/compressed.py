@@ -23,14 +23,19 @@ class Compressed:
         self.is_csr = self._matrix.format == "csr"
         self.n_rows, self.n_columns = matrix.shape
         self.row_entries = int(self._matrix.indptr[-1]) / max(self.n_rows, 1)
+        if not self.is_csr:
+            kernel.check_columns(*self._structure(), self.n_rows)
 
     @property
     def is_canonical(self) -> bool:
         return self._matrix.has_canonical_format
 
+    def to_csr(self) -> "Compressed":
+        return self if self.is_csr else Compressed(self._matrix.tocsr())
+
     def steps(self, task: slice) -> Iterator[slice]:
         """Cut rows into blocks whose entries outweigh the cost of visiting each column."""
-        step = int(max(BLOCK_VALUES, 8 * self.n_columns) / (self.row_entries + 3)) + 1
+        step = int(max(BLOCK_VALUES, (8 if self.is_csr else 32) * self.n_columns) / (self.row_entries + 3)) + 1
         return (slice(start, min(start + step, task.stop)) for start in range(task.start, task.stop, step))
 
     def multiplied_steps(self, task: slice, shift: Floats | None = None) -> Iterator[slice]:

@@ -1,6 +1,7 @@
 """X's columns as rows: the two passes that the dual route makes."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -8,7 +9,7 @@ from fastgd._native.wide import Floats, Wide
 from fastgd._sources.basis import Basis, exponent_of
 from fastgd._sources.precision import first_pass, refine
 from fastgd._sources.products import exact_products
-from fastgd._sources.rows import Rows
+from fastgd._sources.rows import SAMPLE_ROWS, Rows
 from fastgd._sources.table import Array
 from fastgd._sources.threads import share
 
@@ -35,9 +36,8 @@ class Flipped:
     def __init__(self, rows: Rows, chosen: Array, origin: int | None, penalty: float) -> None:
         self._columns, self._origin = _Columns(rows, chosen), origin
         least = math.frexp(penalty)[1] // 2 - 100 if penalty else -math.inf
-        for find_basis in (self._columns.guess_basis, self._columns.safe_basis):
-            found = find_basis()
-            self.exponent = int(max(found.exponent.max(), exponent_of(found.shift).max(), least))
+        for find_size in (self._guess_size, self._measure_size):
+            self.exponent = int(max(exponent_of(find_size()), least))
             exponents = np.full(len(chosen), self.exponent, np.intc)
             self._basis = Basis(np.zeros(len(chosen)), exponents, origin=0 if origin is None else 1 + origin)
             products = first_pass(self._columns, self._basis)
@@ -53,6 +53,13 @@ class Flipped:
         if origin is not None:
             self.origin_row = rows.X.dense(slice(chosen[origin], chosen[origin] + 1))[0]
         self.origin_squares = np.sum(np.ldexp(self.origin_row, -self.exponent) ** 2)
+
+    def _guess_size(self) -> Any:
+        return abs(self._columns.X.dense(slice(0, SAMPLE_ROWS))).max()
+
+    def _measure_size(self) -> Any:
+        self._columns.require_finite()
+        return abs(self._columns.column_sums(Basis.plain(self._columns.X.n_columns))[2:, 1:]).max()
 
     def combine(self, shares: Wide, *, exactly: bool) -> Floats:
         """Return shares @ Z."""

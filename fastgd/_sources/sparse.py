@@ -14,6 +14,7 @@ from fastgd._sources.rows import BLOCK_VALUES, SAMPLE_ROWS, Rows, join_column_su
 from fastgd._sources.table import FLOAT64, Array, Lazy, Table
 from fastgd._sources.threads import add_up, fold, share, split
 
+CSC_ROWS = 2**19  # in one task, which must find its rows in every column, and holds a residual for each
 DENSE_SHARE = 0.1  # of the entries; a fuller matrix is summed faster as dense blocks
 FAR = 1e3  # spreads from zero, at which a column's shift would cancel if it were taken out after the sums
 PRODUCT_ROWS = 2**15  # in one running 106-bit sum, whose rounding must stay under the kernel's WIDE_NOISE
@@ -34,8 +35,10 @@ class SparseRows(Rows):
     def _tasks(self, basis: Basis | None, repeats: int = 1) -> list[slice]:
         if basis is not None and basis.recipes is not None:
             return super()._tasks(basis, repeats)
-        column_cost = 2 if self.matrix.is_csr else 30  # for each task, which must find its rows in every column
-        return split(self.n_rows, repeats * (20 + 4 * self.matrix.row_entries), column_cost * self.X.n_columns)
+        row_cost = repeats * (20 + 4 * self.matrix.row_entries)
+        if self.matrix.is_csr:
+            return split(self.n_rows, row_cost, 2 * self.X.n_columns)
+        return split(self.n_rows, row_cost, 30 * self.X.n_columns, CSC_ROWS)
 
     def _weights(self, rows: slice, basis: Basis) -> Floats:
         if self.weights is None:
@@ -47,7 +50,17 @@ class SparseRows(Rows):
         return self.n_rows if self.weights is None else int(np.count_nonzero(self.weights))
 
     def guess_basis(self, recipes: Array | None = None) -> Basis:
-        return self._survey(slice(0, min(SAMPLE_ROWS, 1 + 4 * BLOCK_VALUES // self.X.n_columns)), recipes)
+        """A shift fills its column, so a guess that shifts more columns than can be half full is not to be trusted."""
+        p = self.X.n_columns
+        basis = self._survey(slice(0, min(SAMPLE_ROWS, 1 + 4 * BLOCK_VALUES // p)), recipes)
+        too_many = np.count_nonzero(basis.shift[:p]) > 2 * self.matrix.row_entries + 8
+        return self.safe_basis(recipes) if too_many and recipes is None else basis
+
+    def safe_basis(self, recipes: Array | None = None) -> Basis:
+        basis = super().safe_basis(recipes)
+        if recipes is None:
+            basis.shift[: self.X.n_columns] *= self._is_full
+        return basis
 
     def require_finite(self) -> None:
         for rows in self.matrix.steps(slice(0, self.n_rows)):
