@@ -24,8 +24,8 @@ from fastgd._plot_cost import BLUE, ORANGE, PLAIN, SHADES, draw_contours, draw_c
 from fastgd._solvers.objective import extent_of
 from fastgd._solvers.problem import Problem
 from fastgd._solvers.stepping import DivergenceError
+from fastgd._sources.alignment import is_lazy
 from fastgd._sources.moments import Moments
-from fastgd._sources.partitions import is_lazy
 from fastgd._sources.reading import read_rows
 
 __all__ = ["cost", "fit", "history", "scaling"]

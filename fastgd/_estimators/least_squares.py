@@ -14,8 +14,7 @@ from fastgd._solvers.iterative import NO_LIMITS, Limits
 from fastgd._solvers.options import Options
 from fastgd._solvers.problem import Problem, Solution
 from fastgd._sources.moments import Moments, summarise
-from fastgd._sources.partitions import Partitions
-from fastgd._sources.rows import Rows
+from fastgd._sources.partitions import Source
 from fastgd._sources.terms import Terms, terms_of
 
 
@@ -40,7 +39,7 @@ class Fitting(Predicting):
             raise ValueError(f"{method} cannot honour {setting}. Call fit, or leave that parameter at its default.")
         return Problem(self._alpha(), bool(self.fit_intercept))
 
-    def _keep(self, solution: Solution, problem: Problem, source: Rows | Partitions) -> Self:
+    def _keep(self, solution: Solution, problem: Problem, source: Source) -> Self:
         X, y = source.X, getattr(source, "y", None)
         y_is_vector = solution.moments.y_is_vector if solution.moments else y is not None and y.is_vector
         return self._commit(
@@ -179,7 +178,7 @@ class LeastSquares(Fitting):
         if earlier:
             self._check_columns(X, source.X)
         terms = self._terms(source.X.n_columns)
-        moments = summarise(source, terms)[0] if isinstance(source, Rows) else source.moments(terms)[0]
+        moments = summarise(source, terms).moments
         problem.check(moments.n_targets)
         columns = column_state(source.X.n_columns, (earlier or moments).feature_names)
         moments = earlier + moments if earlier else moments

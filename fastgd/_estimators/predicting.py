@@ -17,7 +17,7 @@ from fastgd._native.wide import Floats
 from fastgd._sources.basis import Basis
 from fastgd._sources.extent import measure_extent
 from fastgd._sources.faults import no_weight
-from fastgd._sources.partitions import Partitions, open_source
+from fastgd._sources.partitions import Partitions, Source, open_source
 from fastgd._sources.reading import read_rows
 from fastgd._sources.rows import Rows
 from fastgd._sources.table import FLOAT32, FLOAT64, Array, Table
@@ -66,7 +66,7 @@ class Predicting(Fitted):
         scores = np.where(varies, 1 - (errors.residual / np.where(varies, errors.std, 1)) ** 2, errors.residual == 0)
         return float(scores.mean())
 
-    def _open(self, X: Any, y: Any, sample_weight: Any) -> Rows | Partitions:
+    def _open(self, X: Any, y: Any, sample_weight: Any) -> Source:
         if y is None:
             raise ValueError(f"This {type(self).__name__} estimator requires y to be passed, but the target y is None.")
         return open_source(X, y, sample_weight, self.__dict__.get("n_jobs"))

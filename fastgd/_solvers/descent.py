@@ -36,7 +36,7 @@ def descend_on_moments(
     ranges: Floats | None,
     problem: Problem,
     options: Options,
-    shortcut: Callable[[], Solution | None] = lambda: None,
+    shortcut: Callable[[], Solution | None],
 ) -> Solution:
     """`shortcut` may give the optimum sooner than the moments do."""
     if not moments.n_rows:

@@ -28,7 +28,6 @@ NO_LIMITS = Limits()
 
 
 def solve_iteratively(rows: SparseRows, problem: Problem, limits: Limits) -> Solution:
-    rows.matrix = rows.matrix.to_csr()  # the one copy that fastgd makes: dozens of passes repay it threefold
     p, extent = rows.X.n_columns, measure_extent(rows)
     coordinates = scaled_coordinates(extent, p, "std", problem)
     std = coordinates.spread

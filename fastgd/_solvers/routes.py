@@ -11,7 +11,7 @@ from fastgd._solvers.problem import Problem, Solution
 from fastgd._solvers.short import solve_short
 from fastgd._solvers.spectrum import singular_values
 from fastgd._sources.moments import summarise
-from fastgd._sources.partitions import Partitions, raw_column_sums, term_range
+from fastgd._sources.partitions import Source
 from fastgd._sources.rows import Rows
 from fastgd._sources.sparse import SparseRows
 from fastgd._sources.terms import Terms
@@ -20,8 +20,6 @@ NARROW = 128  # columns; up to here moments are cheap whatever the rows, and the
 MOST_SPARSE_COLUMNS = 1000  # beyond, the solve's p³ dwarfs iterating on the stored entries
 TARGET_GROUP = 256  # moments hold the products of targets too, so many targets are fitted this many at a time
 COLUMNS_PER_PASS = 32  # summing the moments costs about one gradient pass for this many columns
-
-Source = Rows | Partitions
 
 
 def fit_exactly(source: Source, terms: Terms, problem: Problem, limits: Limits = NO_LIMITS) -> Solution:
@@ -37,31 +35,27 @@ def fit_exactly(source: Source, terms: Terms, problem: Problem, limits: Limits =
 def fit_normal(source: Source, terms: Terms, problem: Problem) -> Solution:
     if problem.fit_intercept and (solution := solve_short(source, terms, problem)):
         return solution
-    if isinstance(source, Partitions):
-        moments, factor = source.moments(terms)[0], None
-    elif source.n_targets > 2 * max(TARGET_GROUP, terms.count) and terms.is_linear:
+    if isinstance(source, Rows) and source.n_targets > 2 * max(TARGET_GROUP, terms.count) and terms.is_linear:
         return _fit_in_groups(source, terms, problem)
-    else:
-        moments, factor = summarise(source, terms)
+    moments, _, factor = summarise(source, terms)
     problem.check(moments.n_targets)
     return solve(moments, problem, source.n_jobs, factor)
 
 
 def fit_by_descent(source: Source, terms: Terms, problem: Problem, options: Options) -> Solution:
-    with_range = options.scaling == "range"
-    if isinstance(source, Partitions):
-        moments, ranges = source.moments(terms, with_range=with_range)
-        problem.check(moments.n_targets)
-        return descend_on_moments(moments, ranges, problem, options)
-    problem.check(source.n_targets)
-    brief = options.eta is not None and (options.n_iters + SCOUTING_STEPS) * COLUMNS_PER_PASS < terms.count
-    if options.method != "coordinate" and terms.is_linear and (brief or _avoids_moments(source, terms)):
-        return descend_on_rows(source, problem, options, lambda: fit_exactly(source, terms, problem))
-    moments = summarise(source, terms)[0]
-    ranges = term_range(raw_column_sums(source, terms), terms) if with_range else None
-    return descend_on_moments(
-        moments, ranges, problem, options, lambda: solve_short(source, terms, problem) if options.eta else None
-    )
+    if isinstance(source, Rows) and options.method != "coordinate" and terms.is_linear:
+        brief = options.eta is not None and (options.n_iters + SCOUTING_STEPS) * COLUMNS_PER_PASS < terms.count
+        if brief or _avoids_moments(source, terms):
+            problem.check(source.n_targets)
+            return descend_on_rows(source, problem, options, lambda: fit_exactly(source, terms, problem))
+    summed = summarise(source, terms, with_range=options.scaling == "range")
+    problem.check(summed.moments.n_targets)
+
+    def shortcut() -> Solution | None:
+        """With an eta, the optimum only measures the shortfall, so it need not carry these moments."""
+        return solve_short(source, terms, problem) if options.eta else None
+
+    return descend_on_moments(summed.moments, summed.ranges(), problem, options, shortcut)
 
 
 def _avoids_moments(rows: Rows, terms: Terms) -> bool:

@@ -1,11 +1,10 @@
 """Small, well-conditioned problems, in one call to the kernel."""
 
-from typing import Any
-
 from fastgd._native import kernel
 from fastgd._solvers.problem import Problem, Solution
 from fastgd._sources.basis import Basis
 from fastgd._sources.moments import moments_from
+from fastgd._sources.partitions import Source
 from fastgd._sources.precision import AMPLIFICATION, UNEXPLAINED
 from fastgd._sources.rows import Rows
 from fastgd._sources.terms import Terms
@@ -16,7 +15,7 @@ EXACT_ROWS = 256  # up to here 106 bits cost next to nothing, and give the last 
 _IN_FLOAT64, _IN_106_BITS = (False, AMPLIFICATION, UNEXPLAINED), (True, AMPLIFICATION, 0.0)
 
 
-def solve_short(rows: Any, terms: Terms, problem: Problem) -> Solution | None:
+def solve_short(rows: Source, terms: Terms, problem: Problem) -> Solution | None:
     """Return the optimum, or None if it needs the general path.
 
     Without an intercept the sums are taken about zero, which would not serve as moments, so there are none.

@@ -30,9 +30,6 @@ class Compressed:
     def is_canonical(self) -> bool:
         return self._matrix.has_canonical_format
 
-    def to_csr(self) -> "Compressed":
-        return self if self.is_csr else Compressed(self._matrix.tocsr())
-
     def steps(self, task: slice) -> Iterator[slice]:
         """Cut rows into blocks whose entries outweigh the cost of visiting each column."""
         step = int(max(BLOCK_VALUES, (8 if self.is_csr else 32) * self.n_columns) / (self.row_entries + 3)) + 1

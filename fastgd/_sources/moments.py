@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastgd._native import kernel
 from fastgd._native.wide import Floats, Pairs, Wide
 from fastgd._sources.basis import Basis, exponent_of
+from fastgd._sources.partitions import Partitions, Source, open_source
 from fastgd._sources.precision import sum_products
-from fastgd._sources.products import Products
-from fastgd._sources.rows import Rows
+from fastgd._sources.rows import Rows, join_column_sums
 from fastgd._sources.terms import Terms, require_memory, terms_of
 
 FORMAT = 1
@@ -63,13 +64,11 @@ class Moments:
 
         `degree` and `interaction_only` must match those of the `PolynomialRegression` that is to use them.
         """
-        from fastgd._sources.partitions import open_source  # here, since partitions are summed as Moments
-
         if y is None:
             raise ValueError("Moments need a y, but y is None.")
         source = open_source(X, y, sample_weight, None)
         terms = terms_of(source.X.n_columns, degree, interaction_only)
-        return summarise(source, terms)[0] if isinstance(source, Rows) else source.moments(terms)[0]
+        return summarise(source, terms).moments
 
     @property
     def n_features(self) -> int:
@@ -195,16 +194,36 @@ def require_format(found: int, newest: int) -> None:
         raise ValueError(f"This pickle has format {found}, and this fastgd reads up to {newest}. Upgrade fastgd.")
 
 
-def summarise(rows: Rows, terms: Terms) -> tuple[Moments, Any]:
-    """Return the moments of the rows, and their Cholesky factor if summing them produced one."""
-    if terms.count + rows.n_targets > SURELY_FITS:
-        require_memory(terms.count + rows.n_targets, f"X and y have {terms.count + rows.n_targets:,} columns")
-    if rows.n_rows:
-        products = sum_products(rows, terms.recipes)
-    else:
-        basis = Basis.plain(terms.variables + rows.n_targets, terms.recipes)
-        products = Products(Wide.zeros(rows.width(basis), rows.width(basis)).pairs, 0, basis)
-    return moments_from(rows, terms, products.sums, products.n_rows, products.basis), products.factor
+class Summed(NamedTuple):
+    moments: Moments
+    column_sums: Floats | None = None  # of the raw [1, terms, y], if they were asked for
+    factor: Any = None  # the Cholesky factor of the moments, if summing them made one
+
+    def ranges(self) -> Floats | None:
+        sums = self.column_sums
+        return None if sums is None else (sums[3] - sums[2])[1 : 1 + self.moments.terms.count]
+
+
+def summarise(source: Source, terms: Terms, *, with_range: bool = False) -> Summed:
+    """Return the moments, from one computation of each partition if the source is lazy."""
+    if isinstance(source, Partitions):
+        layout = terms.variables, terms.degree, terms.interaction_only
+        return source.reduce(functools.partial(_summarise_partition, layout, with_range), _merge)
+    if terms.count + source.n_targets > SURELY_FITS:
+        require_memory(terms.count + source.n_targets, f"X and y have {terms.count + source.n_targets:,} columns")
+    products = sum_products(source, terms.recipes)
+    moments = moments_from(source, terms, products.sums, products.n_rows, products.basis)
+    raw = source.column_sums(Basis.plain(terms.variables + source.n_targets, terms.recipes)) if with_range else None
+    return Summed(moments, raw, products.factor)
+
+
+def _summarise_partition(layout: tuple[int, int, bool], with_range: bool, rows: Rows) -> Summed:
+    return summarise(rows, terms_of(*layout), with_range=with_range)._replace(factor=None)
+
+
+def _merge(a: Summed, b: Summed) -> Summed:
+    both = None if a.column_sums is None or b.column_sums is None else join_column_sums(a.column_sums, b.column_sums)
+    return Summed(a.moments + b.moments, both)
 
 
 def moments_from(rows: Rows, terms: Terms, sums: Pairs, count: int, basis: Basis) -> Moments:

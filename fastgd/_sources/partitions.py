@@ -7,18 +7,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastgd._native.wide import Floats
 from fastgd._sources.alignment import Graph, is_lazy, is_lazy_array, known_lengths
-from fastgd._sources.basis import Basis
-from fastgd._sources.moments import Moments, summarise
 from fastgd._sources.reading import UnequalLengthsError, read_rows
-from fastgd._sources.rows import Rows, join_column_sums
-from fastgd._sources.terms import Terms, terms_of
+from fastgd._sources.rows import Rows
 
 FAN_IN = 8  # results that one task merges: more makes fewer tasks, but holds more at once
 
 
-def open_source(X: Any, y: Any, weights: Any, n_jobs: int | None) -> "Rows | Partitions":
+def open_source(X: Any, y: Any, weights: Any, n_jobs: int | None) -> "Source":
     if type(X) is not np.ndarray and is_lazy(X):
         return Partitions(X, y, weights)
     if type(y) is not np.ndarray or weights is not None:
@@ -39,12 +35,6 @@ class Partitions:
             read_rows(_without_rows(X, "X"), _without_rows(y, "y"), may_be_empty=True)
         if is_lazy(weights):
             read_rows(_without_rows(X, "X"), None, _without_rows(weights, "sample_weight"), may_be_empty=True)
-
-    def moments(self, terms: Terms, *, with_range: bool = False) -> tuple[Moments, Floats | None]:
-        """Return the moments and, if asked, the range of each raw term, from one computation of each partition."""
-        layout = terms.variables, terms.degree, terms.interaction_only
-        moments, sums = self.reduce(functools.partial(_summarise, layout, with_range), _merge)
-        return moments, None if sums is None else term_range(sums, terms)
 
     def reduce(self, measure: Callable[[Rows], Any], merge: Callable[[Any, Any], Any]) -> Any:
         """Measure each partition that has rows, and merge the results as a tree."""
@@ -77,13 +67,7 @@ class Partitions:
         return da.Array(graph.layers(), graph.name, chunks, meta=np.empty((0, *trailing), dtype))
 
 
-def term_range(column_sums: Floats, terms: Terms) -> Floats:
-    return (column_sums[3] - column_sums[2])[1 : 1 + terms.count]
-
-
-def raw_column_sums(rows: Rows, terms: Terms) -> Floats:
-    basis = Basis.plain(terms.variables + rows.n_targets, terms.recipes)
-    return rows.column_sums(basis)
+Source = Rows | Partitions
 
 
 class _Columns(NamedTuple):
@@ -128,12 +112,3 @@ def _in_partition(work: Callable[[Rows], Any], columns: _Columns, index: int, X:
 def _merge_all(merge: Callable[[Any, Any], Any], results: list[Any]) -> Any:
     present = [result for result in results if result is not None]
     return functools.reduce(merge, present) if present else None
-
-
-def _summarise(layout: tuple[int, int, bool], with_range: bool, rows: Rows) -> tuple[Moments, Floats | None]:
-    terms = terms_of(*layout)
-    return summarise(rows, terms)[0], raw_column_sums(rows, terms) if with_range else None
-
-
-def _merge(a: tuple[Moments, Any], b: tuple[Moments, Any]) -> tuple[Moments, Any]:
-    return a[0] + b[0], None if a[1] is None else join_column_sums(a[1], b[1])
