@@ -8,7 +8,7 @@ import numpy as np
 from fastgd._native import kernel
 from fastgd._native.wide import Floats, Pairs
 from fastgd._sources.basis import Basis
-from fastgd._sources.rows import SMALL_PANEL, TALL_PANEL, Rows
+from fastgd._sources.rows import Rows
 from fastgd._sources.table import Array
 from fastgd._sources.threads import fold, split
 
@@ -28,13 +28,13 @@ class Products(NamedTuple):
 
 def float_products(rows: Rows, basis: Basis) -> Products:
     width = rows.width(basis)
-    height = TALL_PANEL // 2 if SMALL_PANEL // TALL_PANEL < width < 48 else TALL_PANEL  # to fit the first cache
+    height = 256 if width <= 10 else 128 if width < 48 else 192  # the whole panel, or a stripe, fits the first cache
 
     def work(task: Task) -> tuple[Array, int]:
         first, last, chosen = task
         panel = kernel.Panel(rows.X.n_columns, rows.n_targets, min(height, rows.n_rows), basis)
         band = np.zeros((2, last - first, -(-last // 4) * 4))
-        for step in rows.reads(chosen):
+        for step in rows.reads(chosen, height):
             kernel.add_products(panel, rows.block(step), first, band)
         return (band.sum(axis=0) if panel.carried else band[0])[:, :last], panel.counted
 
@@ -50,7 +50,7 @@ def exact_products(rows: Rows, basis: Basis, mixtures: Floats | None = None) -> 
         first, last, chosen = task
         panel = kernel.Panel(rows.X.n_columns, rows.n_targets, height, basis, True, spare)
         band = np.zeros((last - first, last), np.complex128)
-        for step in rows.reads(chosen):
+        for step in rows.reads(chosen, height):
             kernel.add_exact_products(panel, rows.block(step), first, band, mixtures)
         return band, panel.counted
 

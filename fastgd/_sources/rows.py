@@ -21,7 +21,7 @@ SAMPLE_ROWS = 32  # from which the basis is guessed; a poor guess costs a second
 SMALL_PANEL = 2560  # values, so that the panel stays in the first cache
 SHORT_PANEL = 32  # rows; fewer would spend more on setting up than on them
 LONG_ROW = 8  # values; shorter rows fill vectors better as columns
-TALL_PANEL = 256  # rows, over which the cost of adding up a tile's lanes is spread
+TALL_PANEL = 256  # rows, so that each column is read in a run that memory serves well
 
 
 class Rows:
@@ -63,16 +63,16 @@ class Rows:
         X, y = self.X.parts, [] if self.y is None else self.y.parts
         return (X, y, self.weights) if kernel.reads_in_place(X + y) else self.block(slice(None))
 
-    def steps(self, task: slice) -> Iterator[slice]:
+    def steps(self, task: slice, multiple: int = TALL_PANEL) -> Iterator[slice]:
         """Cut a task into blocks that are small enough to convert."""
-        height = max(BLOCK_VALUES // self.width(None) // TALL_PANEL, 1) * TALL_PANEL
+        height = max(BLOCK_VALUES // self.width(None) // multiple, 1) * multiple
         for start in range(task.start, task.stop, height):
             yield slice(start, min(start + height, task.stop))
 
-    def reads(self, task: slice) -> Iterable[slice]:
-        """Cut a task into the blocks that go to the kernel: one, if nothing is converted."""
+    def reads(self, task: slice, multiple: int = TALL_PANEL) -> Iterable[slice]:
+        """Cut a task into the blocks that go to the kernel: one if nothing is converted, else whole panels."""
         in_place = self.X.in_place and (self.y is None or self.y.in_place)
-        return (task,) if in_place else self.steps(task)
+        return (task,) if in_place else self.steps(task, multiple)
 
     def width(self, basis: Basis | None) -> int:
         """Return the number of columns in [1, terms, y]."""
