@@ -1,7 +1,7 @@
 # The float64 factor of a Gram matrix. It tells how well float64 serves the data, and solves the usual, regular case.
 
 cdef enum:  # multiples of 4 and of TILE_ROWS
-    ROW_GROUP = 96  # rows in one task
+    ROW_GROUP = 48  # rows in one task
     COLUMN_GROUP = 96  # columns between meetings of the threads; the square on the diagonal is done by one alone
 
 

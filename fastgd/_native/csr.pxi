@@ -86,10 +86,12 @@ def add_sparse_extent(
     check_rows(starts, indices, values.shape[0], out.shape[0])
     require(weights.shape[0] == starts.shape[0] - 1 and factor.shape[0] == offset.shape[0] == out.shape[0])
     require(out.shape[1] == 6)
+    cdef const double* top = &out[0, 0]
     with nogil:
         for i in range(weights.shape[0]):
             for k in range(starts[i] - starts[0], starts[i + 1] - starts[0]):
                 j = indices[k]
+                prefetch(top + 6 * indices[min(k + 16, indices.shape[0] - 1)])
                 value = values[k] * factor[j] + offset[j]
                 out[j, 0] += weights[i] * value
                 out[j, 1] += weights[i] * value * value

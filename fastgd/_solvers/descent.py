@@ -20,9 +20,7 @@ from fastgd._sources.moments import Moments, flattened
 from fastgd._sources.rows import Rows
 
 SHORTFALL = 1e-3  # of y's variance: how far above its minimum J may end without a warning
-CLOSE = (
-    1e-8  # of y's spread: the error in each column's effect with which a descent that ran out of steps has converged
-)
+CLOSE = 1e-8  # of y's spread, in each column's effect: near enough for a descent that ran out of steps
 SCOUTING_STEPS = 10  # conjugate steps that estimate the shortfall where no optimum is at hand
 
 
@@ -55,12 +53,10 @@ def descend_on_moments(
 @_allow_overflow
 def descend_on_rows(rows: Rows, problem: Problem, options: Options, optimum: Callable[[], Solution]) -> Solution:
     extent = measure_extent(rows)
-
     coordinates = scaled_coordinates(extent, rows.X.n_columns, options.scaling, _for_scaling(problem, options))
     scout = OnRows(rows, problem, scaled_coordinates(extent, rows.X.n_columns, "std", problem), extent)
-    return _descend(
-        OnRows(rows, problem, coordinates, extent), extent, problem, options, functools.cache(optimum), scout
-    )
+    objective = OnRows(rows, problem, coordinates, extent)
+    return _descend(objective, extent, problem, options, functools.cache(optimum), scout)
 
 
 def _for_scaling(problem: Problem, options: Options) -> Problem:
@@ -87,14 +83,17 @@ def _descend(
             thetas = np.broadcast_to(solution.theta, (walk.steps_left, *solution.theta.shape))
             walk.record(np.full(walk.steps_left, walk.losses[-1][-1]), thetas)
     losses = np.concatenate(walk.losses)
-    variance = (np.hypot(extent.std, 1e-10 * extent.mean)[slopes:] ** 2).sum()
-    if options.epsilon != 0 and losses[-1] > SHORTFALL * variance and not (stopped and options.epsilon is None):
-        gap = losses[-1] - _loss(optimum(), objective, extent, problem) if scout is None else _scout(scout, solution)
-        if gap > SHORTFALL * variance:
+    if options.epsilon != 0 and not (stopped and options.epsilon is None):
+        variance = (np.hypot(extent.std, 1e-10 * extent.mean)[slopes:] ** 2).sum()
+        gap: float
+        if not np.isfinite(losses[-1]) or (variance == 0 and extent.std[slopes:].any()):
+            gap = 0 if stopped else np.inf  # J is out of float64's range, so only the stopping rule can tell
+        elif losses[-1] <= SHORTFALL * variance:
+            gap = 0
+        else:
+            gap = _scout(scout, solution) if scout else losses[-1] - _loss(optimum(), objective, extent, problem)
+        if gap > SHORTFALL * variance or gap == np.inf:
             solution.shortfall = _advice(options, walk.steps, stopped, gap)
-    out_of_range = not np.isfinite(losses[-1]) or (variance == 0 and extent.std[slopes:].any())
-    if options.epsilon != 0 and out_of_range and not stopped:
-        solution.shortfall = f"The descent did not converge in {walk.steps} steps. Raise n_iters, or start nearer."
     path = np.concatenate(walk.path) if options.keep_path else None
     solution.n_iter = walk.steps
     solution.trace = Trace(losses, path, stopped and solution.shortfall is None, options.method, options.eta)
@@ -159,4 +158,5 @@ def _advice(options: Options, steps: int, stopped: bool, gap: float) -> str:
         remedy += ", raise eta, scale the columns, or call fit_gd without eta"
     elif options.method != "conjugate":
         remedy += ", or use method='conjugate'"
-    return f"The descent stopped after {steps} steps with J still {gap:.3g} above its minimum. {remedy}."
+    distance = f"{gap:.3g}" if gap < np.inf else "well"
+    return f"The descent stopped after {steps} steps with J still {distance} above its minimum. {remedy}."

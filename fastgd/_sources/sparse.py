@@ -147,8 +147,8 @@ class SparseRows(Rows):
                 weights = None if self.weights is None else self._weights(rows, known)
                 self.matrix.multiply(rows, slopes, residuals, entrywise, None if loss_only else (weights, sums[:, 2:]))
                 weighted = residuals if weights is None else residuals * weights
+                sums[:, 1] += np.einsum("ti->t", weighted)
                 sums[:, 0] += np.einsum("ti,ti->t", weighted, residuals)
-                sums[:, 1] += weighted.sum(axis=1)
             return sums
 
         sums = add_up(work, self._tasks(None, len(theta)), self.n_jobs)

@@ -42,7 +42,7 @@ def split(n_rows: int, row_cost: float, task_cost: float, most_rows: int = MOST_
     cost = n_rows * row_cost
     if cost < 2 * (SHORTEST_TASK + 10 * task_cost) and n_rows <= most_rows:
         return [slice(0, n_rows)]
-    affordable = cost / (3 * SHORTEST_TASK + 100 * task_cost) // 2 * 2  # two tasks are worth more overhead than many
+    affordable = cost / (3 * SHORTEST_TASK + 200 * task_cost) // 2 * 2  # two tasks are worth more overhead than many
     count = max(min(affordable, USUAL_TASKS), 2, cost / LONGEST_TASK, n_rows / most_rows)
     count = min(2 * math.ceil(count / 2), n_rows)
     edges = [n_rows * k // count for k in range(count + 1)]
