@@ -1,6 +1,5 @@
 """Gradient descent: set up the objective, walk down it, and judge where the walk ended."""
 
-import functools
 import itertools
 from collections.abc import Callable
 
@@ -56,7 +55,7 @@ def descend_on_rows(rows: Rows, problem: Problem, options: Options, optimum: Cal
     coordinates = scaled_coordinates(extent, rows.X.n_columns, options.scaling, _for_scaling(problem, options))
     scout = OnRows(rows, problem, scaled_coordinates(extent, rows.X.n_columns, "std", problem), extent)
     objective = OnRows(rows, problem, coordinates, extent)
-    return _descend(objective, extent, problem, options, functools.cache(optimum), scout)
+    return _descend(objective, extent, problem, options, optimum, scout)
 
 
 def _for_scaling(problem: Problem, options: Options) -> Problem:

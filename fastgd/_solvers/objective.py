@@ -92,7 +92,7 @@ class OnMoments:
 
     def curve(self, direction: Floats) -> Floats:
         assert self.hessian is not None
-        return np.einsum("...ij,...j->...i", self.hessian, direction)
+        return np.einsum("...ij,...j->...i", self.hessian, direction, order="C")
 
 
 class OnRows:
@@ -103,21 +103,23 @@ class OnRows:
     def __init__(self, rows: Rows, problem: Problem, coordinates: Coordinates, extent: Extent) -> None:
         self.coordinates, self._rows, self._without_y = coordinates, rows, rows.with_y(None)
         weight_exponent = 0 if rows.weights is None else int(exponent_of(np.sqrt(extent.weight)))
-        self._basis, self._factors = coordinates.basis(rows.n_targets, weight_exponent)
+        basis, self._factors = coordinates.basis(rows.n_targets, weight_exponent)
+        is_moved = weight_exponent or basis.shift.any() or basis.exponent.any()
+        self._basis: Basis | None = basis if is_moved else None
+        self._x_basis = basis.select(slice(rows.X.n_columns)) if is_moved else None
         self._weight = np.ldexp(extent.weight, -2 * weight_exponent)
-        self._is_moved = weight_exponent or self._basis.shift.any() or self._basis.exponent.any()
-        self._penalties = coordinates.penalties(problem, rows.n_targets, extent.weight)
-
-    def _pass(self, rows: Rows, basis: Basis, point: Floats) -> tuple[float, Floats]:
-        squares, products = rows.gradient(point * self._factors, basis if self._is_moved else None)
-        pull = self._penalties * point
-        return squares.sum() / self._weight + (pull * point).sum(), 2 * (products * self._factors / self._weight + pull)
+        self._gains = self._factors * (2 / self._weight)
+        self._stiffness = 2 * coordinates.penalties(problem, rows.n_targets, extent.weight)
+        self._is_penalised = bool(self._stiffness.any())
 
     def measure(self, point: Floats) -> tuple[float, Floats]:
-        return self._pass(self._rows, self._basis, point)
+        squares, products = self._rows.gradient(point * self._factors, self._basis)
+        pull = self._stiffness * point
+        return squares.sum() / self._weight + (pull * point).sum() / 2, products * self._gains + pull
 
     def curve(self, direction: Floats) -> Floats:
-        return self._pass(self._without_y, self._basis.select(slice(self._rows.X.n_columns)), np.asarray(direction))[1]
+        bend = self._without_y.gradient(direction * self._factors, self._x_basis)[1] * self._gains
+        return bend + self._stiffness * direction if self._is_penalised else bend
 
 
 def extent_of(moments: Moments, ranges: Floats | None) -> Extent:
