@@ -13,6 +13,7 @@ CHECKED = os.environ.get("FASTGD_BOUNDSCHECK") == "1"
 
 # The 106-bit arithmetic depends on where each rounding falls, so the compiler may not fuse operations by itself.
 FLAGS = ["-O3", "-g0", "-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math", "-fno-strict-aliasing"]
+FLAGS += ["-falign-loops=64"]  # a short loop that straddles a cache line can take a third longer
 AVX2 = ["-mavx2", "-mfma"]
 AVX512 = [*AVX2, "-mavx512f", "-mavx512dq", "-mavx512vl", "-mavx512bw", "-mprefer-vector-width=512"]
 

@@ -89,17 +89,17 @@ cdef double complex wide_divide(double complex a, double complex b) noexcept nog
     return pack(over(unpack(a), unpack(b)))
 
 
-def accumulate(pair[:, ::1] sums, const summand[:, :] part):
-    """sums[:, :width] += part, whose rows are contiguous and `width` long."""
+def accumulate(pair[:, ::1] sums, const summand[:, :] part, Py_ssize_t left=0):
+    """Add `part`, whose rows are contiguous, to the columns of `sums` from `left` on."""
     cdef Py_ssize_t i, j
     cdef wide* row
     cdef const summand* terms
     cdef wide result
-    require(sums.shape[0] == part.shape[0] and 0 < part.shape[1] <= sums.shape[1])
+    require(sums.shape[0] == part.shape[0] and left >= 0 and 0 < part.shape[1] <= sums.shape[1] - left)
     require(part.strides[1] == sizeof(summand))
     with nogil:
         for i in range(part.shape[0]):
-            row, terms = wide_row(sums, i), &part[i, 0]
+            row, terms = wide_row(sums, i) + left, &part[i, 0]
             for j in range(part.shape[1]):
                 if summand is double:
                     result = plus(wide(row[j].high, row[j].low), widen(terms[j]))

@@ -26,7 +26,7 @@ class Basis(NamedTuple):
     def plain(cls, columns: int, recipes: NDArray[np.intp] | None = None) -> "Basis":
         return cls(np.zeros(columns), np.zeros(columns, np.intc), 0, recipes)
 
-    def select(self, columns: slice) -> "Basis":
+    def select(self, columns: slice | NDArray[np.bool_]) -> "Basis":
         return self._replace(shift=self.shift[columns], exponent=self.exponent[columns])
 
 

@@ -11,11 +11,13 @@ from fastgd._sources.basis import Basis
 from fastgd._sources.products import Products, exact_products, float_products
 from fastgd._sources.rows import Rows
 from fastgd._sources.sparse import SparseRows
+from fastgd._sources.sparse_products import stored_products, suits_stored_products
 from fastgd._sources.table import Array
 from fastgd._sources.threads import share
 
 SMALL = 2e6  # rows × columns²; under it, 106 bits cost less than finding out whether they are needed
 AMPLIFICATION = 1e4  # of float64's rounding, into a coefficient: errors are then near 1e-12, and 3e-11 if rows repeat
+SPARSE_AMPLIFICATION = 100  # less, since the sums of stored entries run on for longer, and so round more
 UNEXPLAINED = 1e-6  # of y; below it, the residual sum of squares would cancel
 DEPENDENT_SHARE = 0.3  # of the columns; beyond it, summing everything again is the cheaper way
 THREADED_FACTOR = 400  # columns; a smaller factor is done before threads have met
@@ -40,13 +42,17 @@ def sum_products(rows: Rows, recipes: Array | None) -> Products:
 
 
 def first_pass(rows: Rows, basis: Basis) -> Products:
-    if isinstance(rows, SparseRows) and rows.suits_stored_products(basis):
-        return rows.stored_products(basis)
+    if isinstance(rows, SparseRows) and suits_stored_products(rows, basis):
+        return stored_products(rows, basis, exactly=rows.n_rows * (rows.matrix.row_entries + 4) ** 2 < SMALL / 8)
     return exact_products(rows, basis) if _is_small(rows, basis) else float_products(rows, basis)
 
 
 def _is_small(rows: Rows, basis: Basis) -> bool:
     return rows.n_rows * (rows.width(basis) + 8) ** 2 < SMALL
+
+
+def _is_enough(factor: Any) -> bool:
+    return not factor.passed_over() and factor.least_unexplained() > UNEXPLAINED
 
 
 def refine(rows: Rows, products: Products) -> Products:
@@ -61,6 +67,11 @@ def refine(rows: Rows, products: Products) -> Products:
         return products
     width = len(sums)
     size = width - rows.n_targets
+    if isinstance(rows, SparseRows) and suits_stored_products(rows, basis):
+        factor = cholesky(sums, size, 1 / SPARSE_AMPLIFICATION, rows.n_jobs)
+        if factor.amplification <= SPARSE_AMPLIFICATION and _is_enough(factor):
+            return products._replace(factor=factor)
+        return stored_products(rows, basis, exactly=True)
     barred: list[int] = []
     while True:
         factor = cholesky(sums, size, 1 / AMPLIFICATION, rows.n_jobs, barred)
@@ -70,7 +81,7 @@ def refine(rows: Rows, products: Products) -> Products:
         if factor.amplification <= AMPLIFICATION:
             break
         barred.append(factor.weakest)
-    if not dependent and factor.least_unexplained() > UNEXPLAINED:
+    if _is_enough(factor):
         return products._replace(factor=factor)
 
     dependent += range(size, width)

@@ -277,3 +277,44 @@ def test_a_timestamp_costs_the_iterative_route_no_digits(timed_levels, store):
     model = LinearRegression().fit(store(X), y, weights)
     assert model.solver_ == "sparse_cg"
     assert theta_error(model._theta, expected, X, y) < 1e-8
+
+
+def tall_and_sparse(kind):
+    """Return enough rows that the stored entries are first summed in float64."""
+    rng, n = np.random.default_rng(6), 12_000
+    X = np.zeros((n, 50))
+    X[np.arange(n), rng.integers(0, 46, n)] = 1 if kind == "indicators" else rng.normal(size=n)
+    X[:, 46] = 1.7e9 + rng.integers(0, 999, n)
+    X[::3, 47], X[::5, 48] = (3, 2024) if kind == "indicators" else (0.1, 0.7)
+    if kind in ("nearly dependent", "dependent"):
+        X[:, 49] = 2 * X[:, 47]
+        X[0, 49] += 0.05 * (kind == "nearly dependent")
+    return X, X[:, :46] @ rng.normal(size=46) + (kind != "no noise") * rng.normal(size=n)
+
+
+@pytest.mark.parametrize("kind", ["real", "indicators", "nearly dependent", "dependent", "no noise"])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_float64_sums_are_kept_only_where_they_are_enough(kind, weighted, build):
+    X, y = tall_and_sparse(kind)
+    weights = np.resize([0.3, 0, 1.7], len(y)) if weighted else None
+    model, dense = (LinearRegression().fit(held, y, weights) for held in (sparse.csr_array(X), X))
+    assert model.rank_ == dense.rank_
+    assert theta_error(model._theta, dense._theta, X, y) < 1e-11
+    assert model.summary().residual_sd == pytest.approx(dense.summary().residual_sd, rel=1e-9, abs=1e-14)
+
+
+@pytest.mark.parametrize("layout", ["csr", "csc"])
+@pytest.mark.parametrize(("array", "place", "value"), [("indices", -1, 999), ("indices", 0, -1), ("indptr", 3, 10**6)])
+def test_broken_indices_are_refused(layout, array, place, value):
+    X, y, _ = problem("exact sums")
+    matrix = sparse.csr_array(X).asformat(layout)
+    getattr(matrix, array)[place] = value
+    with pytest.raises(ValueError, match="indices out of range"):
+        LinearRegression().fit(matrix, y)
+
+
+def test_a_false_claim_of_sorted_indices_does_no_harm():
+    X, y, weights = problem("exact sums")
+    matrix = unsorted(sparse.csc_array(X))
+    matrix.has_sorted_indices = True
+    assert theta_error(LinearRegression().fit(matrix, y, weights)._theta, answer("exact sums"), X, y) < 1e-12
