@@ -10,16 +10,17 @@ from numpy.typing import ArrayLike
 from fastgd._native import kernel
 from fastgd._native.wide import Floats
 from fastgd._solvers.options import Options, read_theta
-from fastgd._solvers.problem import Problem, Solution
-from fastgd._solvers.routes import fit_by_descent, fit_exactly
+from fastgd._solvers.problem import AS_GIVEN
+from fastgd._solvers.routes import fit_exactly, follow_textbook
 from fastgd._solvers.short import solve_short
 from fastgd._sources.extent import measure_extent
 from fastgd._sources.reading import read_rows, read_table
 from fastgd._sources.rows import Rows
+from fastgd._sources.table import Table
 from fastgd._sources.terms import terms_of
 from fastgd._sources.threads import share
 
-AS_GIVEN = Problem(alpha=0.0, fit_intercept=False)
+CACHED_VALUES = 2**21  # that `scale` takes in one call to the kernel; more are worth threads, and one pass fewer
 
 
 def residual(theta: ArrayLike, X_b: ArrayLike, y: ArrayLike) -> Floats:
@@ -70,7 +71,8 @@ def normal_equation(X_b: ArrayLike, y: ArrayLike) -> Floats:
     """
     rows = _read(X_b, y)
     terms = terms_of(rows.X.n_columns)
-    return _answer(solve_short(rows, terms, AS_GIVEN) or fit_exactly(rows, terms, AS_GIVEN))
+    solution = solve_short(rows, terms, AS_GIVEN) or fit_exactly(rows, terms, AS_GIVEN)
+    return _answer(solution.theta[0, 1:], solution.shortfall)
 
 
 def gradient_descent(
@@ -103,7 +105,7 @@ def gradient_descent(
     rows = _read(X_b, y)
     start = _theta(initial_theta, "initial_theta", rows)
     options = Options(eta, n_iters, epsilon, method, None, start, callback=callback)
-    return _answer(fit_by_descent(rows, terms_of(rows.X.n_columns), AS_GIVEN, options))
+    return _answer(*follow_textbook(rows, options))
 
 
 def scale(a: ArrayLike, by: str) -> Floats:
@@ -119,11 +121,19 @@ def scale(a: ArrayLike, by: str) -> Floats:
     table = read_table(a, "a")
     if not table.n_rows or not table.n_columns:
         raise ValueError("a has no rows or no columns. Pass some data.")
+    is_cached = table.n_rows * table.n_columns <= CACHED_VALUES
+    out = kernel.short_scale(table.dense(slice(None)), by == "range") if is_cached else None
+    if out is None:
+        out = _scale_in_blocks(table, by)
+    return out[:, 0] if table.is_vector else out
+
+
+def _scale_in_blocks(table: Table, by: str) -> Floats:
     rows = Rows(table, None, None, None)
     extent = measure_extent(rows)
     spread = extent.std if by == "std" else extent.range
     spread = np.where(spread > 0, spread, np.inf)
-    out = np.empty((table.n_rows, table.n_columns))
+    out = np.empty((table.n_rows, table.n_columns), order="F" if table.by_columns else "C")
 
     def write(step: slice) -> None:
         np.subtract(table.dense(step), extent.shift, out=out[step])
@@ -131,7 +141,7 @@ def scale(a: ArrayLike, by: str) -> Floats:
         out[step] /= spread
 
     share(write, list(rows.steps(slice(0, rows.n_rows))), None)
-    return out[:, 0] if table.is_vector else out
+    return out
 
 
 def _read(X_b: Any, y: Any) -> Rows:
@@ -147,7 +157,7 @@ def _theta(theta: Any, label: str, rows: Rows) -> Floats:
     return read_theta(theta, label, rows.X.n_columns, "one entry for each column of X_b")
 
 
-def _answer(solution: Solution) -> Floats:
-    if solution.shortfall:
-        warnings.warn(solution.shortfall, stacklevel=3)
-    return solution.theta[0, 1:]
+def _answer(theta: Floats, shortfall: str | None) -> Floats:
+    if shortfall:
+        warnings.warn(shortfall, stacklevel=3)
+    return theta

@@ -36,7 +36,9 @@ def without_short_paths():
     @contextlib.contextmanager
     def context():
         with pytest.MonkeyPatch.context() as patch:
-            for name, entry in itertools.product(_native.builds(), ("short_pass", "short_fit")):
+            for name, entry in itertools.product(
+                _native.builds(), ("short_pass", "short_fit", "short_scale", "short_spread")
+            ):
                 patch.setattr(f"fastgd._native.{name}.{entry}", lambda *_: None)
             yield
 

@@ -103,7 +103,7 @@ class Conjugate:
     def step(self, bend: Floats) -> float | None: ...
 
 class Stop:
-    OUT_OF_ROOM: int
+    COUNTED: int
     LEVEL: int
     FLAT: int
     ROSE: int
@@ -111,17 +111,15 @@ class Stop:
 
 def take_steps(
     curvature: Floats | Callable[[Floats], Floats],
-    theta: Floats,
-    start_slope: Floats,
+    point: Floats,
+    slope: Floats,
     start_loss: float,
-    rates: Floats,
-    by_coordinate: bool,
-    epsilon: float,
-    flat: float,
-    watch_rise: bool,
-    losses: Floats,
-    path: Floats,
-) -> tuple[int, int]: ...
+    rule: tuple[Floats, bool, float, float, bool],
+    count: int,
+    keep_path: bool,
+) -> tuple[Floats, Floats | None, int, float]: ...
+def short_scale(table: _Array, by_range: bool) -> Floats | None: ...
+def short_spread(column: _Array) -> tuple[float, float] | None: ...
 def short_pass(slopes: Any, X: Any, y: Any, intercept: Any, wanted: int) -> Any: ...
 def short_fit(
     block: _Block,

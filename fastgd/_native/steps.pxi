@@ -1,72 +1,141 @@
-# Batch and coordinate steps down a quadratic J. theta has one row for each target.
+# Batch and coordinate steps down a quadratic J. A point, a slope and a move each have one row for each target.
 
 cpdef enum Stop:
-    OUT_OF_ROOM  # `losses` is full
+    COUNTED  # all the steps that were asked for are taken
     LEVEL  # J changed by less than epsilon
     FLAT  # the gradient is small enough
     ROSE  # J went up
     FELL  # J fell so far that it must be measured afresh, or rounding would swamp it
 
+cdef double DEEPEST_FALL = 1e-6  # of J; from there on, the sum of the changes has lost six digits
 
-def take_steps(
-    curvature, double[:, ::1] theta, const double[:, ::1] start_slope, double start_loss, const double[:, ::1] rates,
-    bint by_coordinate, double epsilon, double flat, bint watch_rise, double[::1] losses, double[:, :, ::1] path
-):
-    """Step theta in place, write J after each step (and theta, if `path` has room), and return (steps, why it stopped).
 
-    `curvature` is the Hessian, once or for each target, or else a function that multiplies by it.
+cdef struct Stepper:  # of pointers, since memoryviews take longer to make than a small problem's steps
+    Py_ssize_t targets, size
+    const double* hessian  # NULL if a function multiplies by it
+    Py_ssize_t hessian_pitch  # from one target's Hessian to the next, so 0 if they share one
+    const double* rates
+    double* point
+    double* slope
+    double* move  # the last one
+    double* bend  # the move times the Hessian
+    double* before  # the slope before the move
+    double* start
+    double* start_slope
+
+
+cdef inline void add_bend(Stepper s, double* out, Py_ssize_t k, Py_ssize_t j, double distance) noexcept nogil:
+    """Add what a move along target k's coordinate j does to the slope."""
+    add_scaled(out + k * s.size, distance, s.hessian + k * s.hessian_pitch + j * s.size, s.size)
+
+
+cdef inline void advance(Stepper s, Py_ssize_t i) noexcept nogil:
+    s.move[i] = (s.point[i] - s.rates[i] * s.slope[i]) - s.point[i]  # as it is after rounding
+    s.point[i] += s.move[i]
+
+
+cdef inline void coordinate_step(Stepper s) noexcept nogil:
+    cdef Py_ssize_t j, k
+    for k in range(s.targets):
+        for j in range(s.size):
+            advance(s, k * s.size + j)
+            add_bend(s, s.slope, k, j, s.move[k * s.size + j])
+
+
+cdef inline void batch_step(Stepper s) noexcept nogil:
+    """Without a Hessian, the slope is left to the caller. With one, it is found from the start: no errors pile up."""
+    cdef Py_ssize_t j, k
+    for j in range(s.targets * s.size):
+        advance(s, j)
+    for k in range(s.targets if s.hessian else 0):
+        for j in range(k * s.size, (k + 1) * s.size):
+            s.slope[j] = s.start_slope[j]
+        for j in range(s.size):
+            add_bend(s, s.slope, k, j, s.point[k * s.size + j] - s.start[k * s.size + j])
+
+
+cdef inline double change_in_loss(Stepper s) noexcept nogil:
+    """The mean slope times the move is exact for a quadratic, and does not cancel as a difference of two J would."""
+    cdef Py_ssize_t i
+    cdef double change = 0
+    for i in range(s.targets * s.size):
+        change += (s.before[i] + s.slope[i]) * s.move[i] / 2
+        s.before[i] = s.slope[i]
+    return change
+
+
+cdef double sure_gain(Stepper s) noexcept nogil:
+    """Return how far J falls to its lowest point on the line of the last move."""
+    cdef Py_ssize_t j, k, length = s.targets * s.size
+    for k in range(s.targets if s.hessian else 0):
+        for j in range(s.size):
+            add_bend(s, s.bend, k, j, s.move[k * s.size + j])
+    cdef double along = inner(s.slope, s.move, length), curvature = inner(s.bend, s.move, length)
+    return along / curvature * along / 2 if curvature > 0 else 0
+
+
+cdef Stepper stepper_for(curvature, point, slope, rates, cnp.ndarray move, cnp.ndarray room) except *:
+    """`room` has four times the entries of `move`."""
+    cdef Py_ssize_t length = cnp.PyArray_SIZE(move), hessians
+    cdef Stepper s
+    require(cnp.PyArray_ISWRITEABLE(point) and cnp.PyArray_ISWRITEABLE(slope))
+    s.targets, s.size, s.move, s.hessian, s.hessian_pitch = move.shape[0], move.shape[1], <double*>move.data, NULL, 0
+    s.point = <double*>vector_data(point, cnp.NPY_DOUBLE, length)
+    s.slope = <double*>vector_data(slope, cnp.NPY_DOUBLE, length)
+    s.rates = <double*>vector_data(rates, cnp.NPY_DOUBLE, length)
+    if not callable(curvature):
+        hessians = 1 if len(curvature) == 1 else s.targets
+        s.hessian = <double*>vector_data(curvature, cnp.NPY_DOUBLE, hessians * s.size * s.size)
+        s.hessian_pitch = (hessians > 1) * s.size * s.size
+    s.bend = <double*>room.data
+    s.before, s.start, s.start_slope = s.bend + length, s.bend + 2 * length, s.bend + 3 * length
+    write_column(s.point, length, s.start, 1)
+    write_column(s.slope, length, s.start_slope, 1)
+    write_column(s.slope, length, s.before, 1)
+    return s
+
+
+def take_steps(curvature, cnp.ndarray point, slope, double start_loss, rule, Py_ssize_t count, bint keep_path):
+    """Step `point` and its `slope` in place, at most `count` times, by a `stepping.Rule`.
+
+    `curvature` is the Hessian, once or for each target, or else a function that multiplies by it. The result is
+    (J after each step, the point after each or None, why the steps stopped, how far J is sure to be above its minimum).
     """
-    cdef Py_ssize_t step = 0, k, j, targets = theta.shape[0], size = theta.shape[1]
-    cdef bint explicit = not callable(curvature)
-    cdef const double[:, :, ::1] hessian = curvature if explicit else None
-    cdef bint several = explicit and hessian.shape[0] > 1
-    cdef const double[:, ::1] start = theta.copy(), bend
-    cdef double[:, ::1] slope = start_slope.copy(), before = start_slope.copy(), moved = theta.copy()
-    cdef double distance, change, steepness, J = start_loss
-    cdef Stop stop = OUT_OF_ROOM
-    require(slope.shape[0] == rates.shape[0] == targets and slope.shape[1] == rates.shape[1] == size)
-    require(not several or hessian.shape[0] == targets)
-    require(hessian.shape[1] == hessian.shape[2] == size if explicit else not by_coordinate)
-    require(path.shape[0] in (0, losses.shape[0]) and path.shape[1] == targets and path.shape[2] == size)
+    cdef bint by_coordinate, watch_rise
+    cdef double epsilon, flat, change, J = start_loss
+    rates, by_coordinate, epsilon, flat, watch_rise = rule
+    require(point.ndim == 2 and not (by_coordinate and callable(curvature)))
+    cdef Py_ssize_t steps = 0, length = cnp.PyArray_SIZE(point)
+    cdef cnp.ndarray move = new_matrix(point.shape[0], point.shape[1], cnp.NPY_DOUBLE)
+    cdef cnp.ndarray losses = new_vector(count, cnp.NPY_DOUBLE)
+    cdef cnp.ndarray path = new_vector(keep_path * count * length, cnp.NPY_DOUBLE)
+    cdef Stop stop = COUNTED
+    cdef cnp.ndarray room = new_vector(4 * length, cnp.NPY_DOUBLE)
+    cdef Stepper s = stepper_for(curvature, point, slope, rates, move, room)
     with nogil:
-        while stop == OUT_OF_ROOM and step < losses.shape[0]:
-            for k in range(targets):
-                for j in range(size):
-                    before[k, j] = slope[k, j]
-                for j in range(size):
-                    distance = (theta[k, j] - rates[k, j] * slope[k, j]) - theta[k, j]
-                    theta[k, j] += distance
-                    moved[k, j] = distance
-                    if by_coordinate:
-                        add_scaled(&slope[k, 0], distance, &hessian[k * several, j, 0], size)
-                if explicit and not by_coordinate:  # from the start each time, so that errors do not pile up
-                    for j in range(size):
-                        slope[k, j] = start_slope[k, j]
-                    for j in range(size):
-                        distance = theta[k, j] - start[k, j]
-                        add_scaled(&slope[k, 0], distance, &hessian[k * several, j, 0], size)
-            if not explicit:
+        while stop == COUNTED and steps < count:
+            if by_coordinate:
+                coordinate_step(s)
+            else:
+                batch_step(s)
+            if not s.hessian:
                 with gil:
-                    bend = curvature(moved)
-                    require(bend.shape[0] == targets and bend.shape[1] == size)
-                for k in range(targets):
-                    add_scaled(&slope[k, 0], 1, &bend[k, 0], size)
-            change = steepness = 0
-            for k in range(targets):
-                for j in range(size):
-                    change += (before[k, j] + slope[k, j]) * moved[k, j] / 2  # exact for a quadratic, and no cancelling
-                    steepness += slope[k, j] * slope[k, j]
-                    if path.shape[0]:
-                        path[step, k, j] = theta[k, j]
+                    bend = curvature(move)
+                    write_column(<double*>vector_data(bend, cnp.NPY_DOUBLE, length), length, s.bend, 1)
+                add_scaled(s.slope, 1, s.bend, length)
+            change = change_in_loss(s)
             J += change
-            losses[step] = 0 if J < 0 else J
-            step += 1
+            (<double*>losses.data)[steps] = 0 if J < 0 else J
+            if keep_path:
+                write_column(s.point, length, <double*>path.data + steps * length, 1)
+            steps += 1
             if fabs(change) < epsilon:
                 stop = LEVEL
             elif watch_rise and not change <= 0:
                 stop = ROSE
-            elif steepness < flat:
+            elif flat and inner(s.slope, s.slope, length) < flat:
                 stop = FLAT
-            elif J < 1e-6 * start_loss and start_loss > 0:
+            elif J < DEEPEST_FALL * start_loss and start_loss > 0:
                 stop = FELL
-    return step, stop
+    points = path.reshape(count, s.targets, s.size)[:steps] if keep_path else None
+    return losses[:steps], points, <int>stop, sure_gain(s)

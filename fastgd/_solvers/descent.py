@@ -1,16 +1,23 @@
 """Gradient descent: set up the objective, walk down it, and judge where the walk ended."""
 
-import itertools
 from collections.abc import Callable
 
 import numpy as np
 
 from fastgd._native.wide import Floats
-from fastgd._solvers.conjugate import conjugate_steps
 from fastgd._solvers.direct import solve
-from fastgd._solvers.objective import Objective, OnMoments, OnRows, extent_of, scaled_coordinates
+from fastgd._solvers.objective import (
+    Coordinates,
+    Objective,
+    OnMoments,
+    OnRows,
+    allow_overflow,
+    extent_of,
+    scaled_coordinates,
+)
 from fastgd._solvers.options import Options, read_theta
 from fastgd._solvers.problem import Problem, Solution, Trace
+from fastgd._solvers.shortfall import Gap, judge, scout_scaled, spread_of_y
 from fastgd._solvers.stepping import Walk
 from fastgd._solvers.units import Units, residual_squares
 from fastgd._sources.extent import Extent, measure_extent
@@ -18,16 +25,10 @@ from fastgd._sources.faults import no_weight
 from fastgd._sources.moments import Moments, flattened
 from fastgd._sources.rows import Rows
 
-SHORTFALL = 1e-3  # of y's variance: how far above its minimum J may end without a warning
 CLOSE = 1e-8  # of y's spread, in each column's effect: near enough for a descent that ran out of steps
-SCOUTING_STEPS = 10  # conjugate steps that estimate the shortfall where no optimum is at hand
 
 
-# J is past float64's range for a y near 1e155, and a step that overflows is caught as divergence.
-_allow_overflow = np.errstate(over="ignore", invalid="ignore")
-
-
-@_allow_overflow
+@allow_overflow
 def descend_on_moments(
     moments: Moments,
     ranges: Floats | None,
@@ -41,62 +42,35 @@ def descend_on_moments(
     linear = moments if moments.terms.is_linear else flattened(moments)
     extent = extent_of(linear, ranges)
     coordinates = scaled_coordinates(extent, moments.terms.count, options.scaling, _for_scaling(problem, options))
-    objective = OnMoments(linear, problem, coordinates)
-    solution = _descend(objective, extent, problem, options, lambda: shortcut() or solve(moments, problem), None)
+    descent = _Descent(OnMoments(linear, problem, coordinates), coordinates, extent, problem, options)
+
+    def optimum() -> Solution:
+        return shortcut() or solve(moments, problem)
+
+    solution = descent.run(optimum, lambda _: Gap(descent.walk.loss - descent.loss_at(optimum()), True))
     if solution.moments is None:
         solution.moments = moments
         solution.centred = None if moments.terms.is_linear else Units(moments).centre(solution.theta)
     return solution
 
 
-@_allow_overflow
+@allow_overflow
 def descend_on_rows(rows: Rows, problem: Problem, options: Options, optimum: Callable[[], Solution]) -> Solution:
     extent = measure_extent(rows)
     coordinates = scaled_coordinates(extent, rows.X.n_columns, options.scaling, _for_scaling(problem, options))
-    scout = OnRows(rows, problem, scaled_coordinates(extent, rows.X.n_columns, "std", problem), extent)
-    objective = OnRows(rows, problem, coordinates, extent)
-    return _descend(objective, extent, problem, options, optimum, scout)
+    descent = _Descent(OnRows(rows, problem, coordinates, extent), coordinates, extent, problem, options)
+
+    def find_gap(allowed: float) -> Gap:
+        if descent.walk.sure_gain > allowed:
+            return Gap(descent.walk.sure_gain, False)
+        return scout_scaled(rows, problem, extent, coordinates.to_theta(descent.walk.point), allowed)
+
+    return descent.run(optimum, find_gap)
 
 
 def _for_scaling(problem: Problem, options: Options) -> Problem:
     """With an eta, the scaling is the textbook's, which takes no notice of a penalty."""
     return problem if options.eta is None else problem._replace(alpha=0.0)
-
-
-def _descend(
-    objective: Objective,
-    extent: Extent,
-    problem: Problem,
-    options: Options,
-    optimum: Callable[[], Solution],
-    scout: Objective | None,
-) -> Solution:
-    slopes = len(objective.coordinates.spread)
-    walk = Walk(objective, options, _start(options, problem, len(extent.mean) - slopes, slopes))
-    with walk.progress():
-        stopped = walk.run()
-        solution = Solution(objective.coordinates.to_theta(walk.point), options.method)
-        if options.eta is None:
-            solution, stopped = _finish(walk, solution, stopped, optimum(), extent, problem)
-        if options.epsilon == 0 and walk.steps_left:  # at the optimum, the steps that were asked for are null
-            thetas = np.broadcast_to(solution.theta, (walk.steps_left, *solution.theta.shape))
-            walk.record(np.full(walk.steps_left, walk.losses[-1][-1]), thetas)
-    losses = np.concatenate(walk.losses)
-    if options.epsilon != 0 and not (stopped and options.epsilon is None):
-        variance = (np.hypot(extent.std, 1e-10 * extent.mean)[slopes:] ** 2).sum()
-        gap: float
-        if not np.isfinite(losses[-1]) or (variance == 0 and extent.std[slopes:].any()):
-            gap = 0 if stopped else np.inf  # J is out of float64's range, so only the stopping rule can tell
-        elif losses[-1] <= SHORTFALL * variance:
-            gap = 0
-        else:
-            gap = _scout(scout, solution) if scout else losses[-1] - _loss(optimum(), objective, extent, problem)
-        if gap > SHORTFALL * variance or gap == np.inf:
-            solution.shortfall = _advice(options, walk.steps, stopped, gap)
-    path = np.concatenate(walk.path) if options.keep_path else None
-    solution.n_iter = walk.steps
-    solution.trace = Trace(losses, path, stopped and solution.shortfall is None, options.method, options.eta)
-    return solution
 
 
 def _start(options: Options, problem: Problem, targets: int, slopes: int) -> Floats:
@@ -112,50 +86,66 @@ def _start(options: Options, problem: Problem, targets: int, slopes: int) -> Flo
     return theta
 
 
-def _finish(
-    walk: Walk, solution: Solution, stopped: bool, optimum: Solution, extent: Extent, problem: Problem
-) -> tuple[Solution, bool]:
-    """End a descent that picked its own steps at the optimum, where float64 steps alone could not find it.
+class _Descent:
+    """A walk in scaled coordinates, whose start and end are in the user's units."""
 
-    A flat gradient proves little along nearly dependent columns, and scaled steps do not lead to the shortest slopes.
-    One more step, preconditioned by the direct solve, is Newton's: it lands on that solve's answer.
-    """
-    solution.rank, solution.geometry, solution.notices = optimum.rank, optimum.geometry, optimum.notices
-    if walk.options.epsilon:
-        return solution, stopped
-    error = solution.theta - optimum.theta
-    if not walk.steps_left:
-        slopes, spread = error.shape[1] - 1, np.where(extent.std > 0, extent.std, abs(extent.mean) + 1)
-        effects = np.column_stack([error[:, 0] + error[:, 1:] @ extent.mean[:slopes], error[:, 1:] * spread[:slopes]])
-        return solution, bool((abs(effects) < CLOSE * spread[slopes:, None]).all())
-    if error.any():
-        walk.record(np.array([_loss(optimum, walk.objective, extent, problem)]), optimum.theta[None])
-    optimum.solver = solution.solver
-    return optimum, True
+    def __init__(
+        self, objective: Objective, coordinates: Coordinates, extent: Extent, problem: Problem, options: Options
+    ) -> None:
+        self._coordinates, self._extent, self._problem, self._options = coordinates, extent, problem, options
+        self._slopes, self._unit = len(coordinates.spread), 2 * coordinates.y_exponent
+        self._start = _start(options, problem, len(extent.mean) - self._slopes, self._slopes)
+        self.walk = Walk(objective, options, coordinates.from_theta(self._start), self._unit)
 
+    def run(self, optimum: Callable[[], Solution], find_gap: Callable[[float], Gap]) -> Solution:
+        walk, options = self.walk, self._options
+        with walk.progress():
+            stopped = walk.run()
+            solution = Solution(self._coordinates.to_theta(walk.point), options.method)
+            if options.eta is None:
+                solution, stopped = self._finish(solution, stopped, optimum())
+            if options.epsilon == 0 and walk.steps_left:  # at the optimum, the steps that were asked for are null
+                walk.record(np.full(walk.steps_left, walk.loss))
+        warning = judge(walk, stopped, spread_of_y(self._extent, self._slopes), find_gap)
+        solution.n_iter, solution.shortfall = walk.steps, warning or solution.shortfall
+        path = self._path(solution.theta) if options.keep_path else None
+        solution.trace = Trace(walk.history(), path, stopped and not solution.shortfall, options.method, options.eta)
+        return solution
 
-def _loss(optimum: Solution, objective: Objective, extent: Extent, problem: Problem) -> float:
-    """Return J at the optimum, from its centred coefficients if it has them: a polynomial's raw ones cancel."""
-    moments, coordinates = optimum.moments, objective.coordinates
-    if moments is None or optimum.centred is None:
-        return np.ldexp(objective.measure(coordinates.from_theta(optimum.theta))[0], 2 * coordinates.y_exponent)
-    squares = residual_squares(optimum.centred, moments).high / moments.sums.high[0, 0]
-    penalty = np.sum((np.sqrt(np.reshape(problem.alpha, (-1, 1)) / extent.weight) * optimum.theta[:, 1:]) ** 2)
-    return np.ldexp(squares, 2 * moments.basis.exponent[moments.n_features :]).sum() + penalty
+    def _finish(self, solution: Solution, stopped: bool, optimum: Solution) -> tuple[Solution, bool]:
+        """End a descent that picked its own steps at the optimum, where float64 steps alone could not find it.
 
+        A flat gradient proves little along nearly dependent columns, and scaled steps do not lead to the shortest
+        slopes. One more step, preconditioned by the direct solve, is Newton's: it lands on that solve's answer.
+        """
+        solution.rank, solution.geometry, solution.notices = optimum.rank, optimum.geometry, optimum.notices
+        if self._options.epsilon:
+            return solution, stopped
+        error = solution.theta - optimum.theta
+        if not self.walk.steps_left:
+            return solution, self._is_slight(error)
+        if error.any():
+            self.walk.record(np.array([self.loss_at(optimum)]))
+        optimum.solver = solution.solver
+        return optimum, True
 
-def _scout(objective: Objective, solution: Solution) -> float:
-    point = objective.coordinates.from_theta(solution.theta)
-    steps = conjugate_steps(objective, point, objective.measure(point)[1], 0)
-    gain = -sum(change for _, change, _ in itertools.islice(steps, SCOUTING_STEPS))
-    return np.ldexp(gain, 2 * objective.coordinates.y_exponent)
+    def _is_slight(self, error: Floats) -> bool:
+        mean, std, slopes = self._extent.mean, self._extent.std, self._slopes
+        spread = np.where(std > 0, std, abs(mean) + 1)
+        effects = np.column_stack([error[:, 0] + error[:, 1:] @ mean[:slopes], error[:, 1:] * spread[:slopes]])
+        return bool((abs(effects) < CLOSE * spread[slopes:, None]).all())
 
+    def loss_at(self, optimum: Solution) -> float:
+        """Return J at the optimum, from its centred coefficients if it has them: a polynomial's raw ones cancel."""
+        moments, alpha = optimum.moments, np.reshape(self._problem.alpha, (-1, 1))
+        if moments is None or optimum.centred is None:
+            return np.ldexp(self.walk.objective.measure(self._coordinates.from_theta(optimum.theta))[0], self._unit)
+        squares = residual_squares(optimum.centred, moments).high / moments.sums.high[0, 0]
+        penalty = np.sum((np.sqrt(alpha / self._extent.weight) * optimum.theta[:, 1:]) ** 2)
+        return np.ldexp(squares, 2 * moments.basis.exponent[moments.n_features :]).sum() + penalty
 
-def _advice(options: Options, steps: int, stopped: bool, gap: float) -> str:
-    remedy = "Lower epsilon" if stopped else "Raise n_iters"
-    if options.eta is not None:
-        remedy += ", raise eta, scale the columns, or call fit_gd without eta"
-    elif options.method != "conjugate":
-        remedy += ", or use method='conjugate'"
-    distance = f"{gap:.3g}" if gap < np.inf else "well"
-    return f"The descent stopped after {steps} steps with J still {distance} above its minimum. {remedy}."
+    def _path(self, last: Floats) -> Floats:
+        """Return theta at the start and after each step. The steps that have no point ended at the last theta."""
+        points = np.concatenate([np.empty((0, *self.walk.point.shape)), *self.walk.points])
+        at_rest = np.broadcast_to(last, (self.walk.steps - len(points), *last.shape))
+        return np.concatenate([self._start[None], self._coordinates.to_theta(points), at_rest])

@@ -11,6 +11,12 @@ from fastgd._sources.extent import Extent
 from fastgd._sources.moments import Moments, moved
 from fastgd._sources.rows import Rows
 
+NEAR = 1e3  # standard deviations from zero, within which a column is centred after a pass: faster, for three digits
+X_OVERFLOWS = "The squares of X overflow float64, so no step size suits it. Scale the columns."
+
+# J is past float64's range for a y near 1e155, and a step that overflows is caught as divergence.
+allow_overflow = np.errstate(over="ignore", invalid="ignore")
+
 
 class Coordinates:
     """The coefficients of (x - centre) / spread, after the intercept if there is one, for y / 2 ** y_exponent.
@@ -55,7 +61,6 @@ class Coordinates:
 
 
 class Objective(Protocol):
-    coordinates: Coordinates
     hessian: Floats | None  # (1 or targets, size, size), if it is held
 
     def measure(self, point: Floats) -> tuple[float, Floats]:
@@ -69,7 +74,7 @@ class OnMoments:
     """A step costs O(p²), whatever the number of rows. The moments are those of linear terms."""
 
     def __init__(self, moments: Moments, problem: Problem, coordinates: Coordinates) -> None:
-        self.coordinates, targets = coordinates, moments.n_targets
+        targets = moments.n_targets
         basis, self._factors = coordinates.basis(targets, moments.basis.weight_exponent)
         sums = moved(moments, basis).sums
         self._sums, self._weight = sums[coordinates.first :, coordinates.first :].copy(), sums.high[0, 0]
@@ -101,25 +106,43 @@ class OnRows:
     hessian: Floats | None = None
 
     def __init__(self, rows: Rows, problem: Problem, coordinates: Coordinates, extent: Extent) -> None:
-        self.coordinates, self._rows, self._without_y = coordinates, rows, rows.with_y(None)
+        self._rows, self._without_y = rows, rows.with_y(None)
         weight_exponent = 0 if rows.weights is None else int(exponent_of(np.sqrt(extent.weight)))
-        basis, self._factors = coordinates.basis(rows.n_targets, weight_exponent)
-        is_moved = weight_exponent or basis.shift.any() or basis.exponent.any()
-        self._basis: Basis | None = basis if is_moved else None
-        self._x_basis = basis.select(slice(rows.X.n_columns)) if is_moved else None
+        self._basis: Basis | None = None
+        self._centre: Floats | None = None  # of [1, X], if the sums are centred after the pass
+        if type(rows) is Rows and abs(weight_exponent) < 100 and _can_scale_theta_instead(coordinates, extent):
+            weight_exponent, self._factors = 0, np.append(1, 1 / coordinates.spread)[coordinates.first :]
+            self._centre = np.append(0, coordinates.centre) if coordinates.centre.any() else None
+        else:
+            basis, self._factors = coordinates.basis(rows.n_targets, weight_exponent)
+            self._basis = basis if weight_exponent or basis.shift.any() or basis.exponent.any() else None
+        self._x_basis = self._basis and self._basis.select(slice(rows.X.n_columns))
         self._weight = np.ldexp(extent.weight, -2 * weight_exponent)
         self._gains = self._factors * (2 / self._weight)
         self._stiffness = 2 * coordinates.penalties(problem, rows.n_targets, extent.weight)
         self._is_penalised = bool(self._stiffness.any())
 
     def measure(self, point: Floats) -> tuple[float, Floats]:
-        squares, products = self._rows.gradient(point * self._factors, self._basis)
-        pull = self._stiffness * point
-        return squares.sum() / self._weight + (pull * point).sum() / 2, products * self._gains + pull
+        squares, slope = self._pass(self._rows, self._basis, point)
+        return squares.sum() / self._weight + (self._stiffness * point * point).sum() / 2, slope
 
     def curve(self, direction: Floats) -> Floats:
-        bend = self._without_y.gradient(direction * self._factors, self._x_basis)[1] * self._gains
-        return bend + self._stiffness * direction if self._is_penalised else bend
+        return self._pass(self._without_y, self._x_basis, direction)[1]
+
+    def _pass(self, rows: Rows, basis: Basis | None, point: Floats) -> tuple[Floats, Floats]:
+        theta, centre = point * self._factors, self._centre
+        if centre is not None:
+            theta[:, 0] -= np.einsum("tj,j->t", theta, centre)
+        squares, products = rows.gradient(theta, basis)
+        slope = (products if centre is None else products - products[:, :1] * centre) * self._gains
+        return squares, slope + self._stiffness * point if self._is_penalised else slope
+
+
+def _can_scale_theta_instead(coordinates: Coordinates, extent: Extent) -> bool:
+    """Tell whether a pass may leave X as it is, and so read it where it lies, without overflow or much cancelling."""
+    spread = coordinates.spread
+    is_near = abs(coordinates.centre) <= NEAR * extent.std[: len(spread)]
+    return not np.any(coordinates.y_exponent) and bool((is_near & (spread > 1e-50) & (spread < 1e50)).all())
 
 
 def extent_of(moments: Moments, ranges: Floats | None) -> Extent:
@@ -143,7 +166,7 @@ def scaled_coordinates(extent: Extent, slopes: int, scaling: str | None, problem
     fit_intercept = problem.fit_intercept
     if scaling is None:
         if not np.hypot(extent.mean, extent.std)[:slopes].max() < 1e150:
-            raise ValueError("The squares of X overflow float64, so no step size suits it. Scale the columns.")
+            raise ValueError(X_OVERFLOWS)
         return Coordinates(np.zeros(slopes), np.ones(slopes), 0, fit_intercept)
     mean, std = extent.mean[:slopes], extent.std[:slopes]
     size = std if fit_intercept else np.hypot(mean, std)

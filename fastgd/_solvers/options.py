@@ -15,7 +15,7 @@ METHODS = ("auto", "batch", "coordinate", "conjugate")
 SCALINGS = ("auto", "std", "range")
 
 
-@dataclass
+@dataclass(slots=True)
 class Options:
     eta: float | None
     n_iters: float
@@ -51,7 +51,7 @@ class Options:
 
 
 def _is_real(value: Any) -> bool:
-    return isinstance(value, numbers.Real) and not isinstance(value, bool)
+    return type(value) in (float, int) or (isinstance(value, numbers.Real) and not isinstance(value, bool))
 
 
 def read_theta(theta: Any, label: str, length: int, hint: str, targets: int = 1) -> Floats:
@@ -65,7 +65,7 @@ def read_theta(theta: Any, label: str, length: int, hint: str, targets: int = 1)
     if values.shape not in ((length,), (targets, length), (length, 1)):
         raise ValueError(f"{label} has shape {values.shape}, but must have length {length}: {hint}.")
     values = values.reshape(-1, length)
-    if not math.isfinite(values.sum()) and not np.isfinite(values).all():
+    if not math.isfinite(np.vdot(values, values)) and not np.isfinite(values).all():
         raise ValueError(
             f"{label} has NaN or infinity at entry {np.argwhere(~np.isfinite(values))[0, 1]}. Use numbers."
         )

@@ -20,6 +20,9 @@ class Problem(NamedTuple):
             )
 
 
+AS_GIVEN = Problem(alpha=0.0, fit_intercept=False)  # that of the five functions
+
+
 class Trace(NamedTuple):
     """The course of a descent."""
 

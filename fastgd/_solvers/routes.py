@@ -2,19 +2,22 @@
 
 import numpy as np
 
-from fastgd._solvers.descent import SCOUTING_STEPS, descend_on_moments, descend_on_rows
+from fastgd._native.wide import Floats
+from fastgd._solvers.descent import descend_on_moments, descend_on_rows
 from fastgd._solvers.direct import solve
 from fastgd._solvers.dual import solve_dual
 from fastgd._solvers.iterative import NO_LIMITS, Limits, solve_iteratively
 from fastgd._solvers.options import Options
-from fastgd._solvers.problem import Problem, Solution
+from fastgd._solvers.problem import AS_GIVEN, Problem, Solution
 from fastgd._solvers.short import solve_short
+from fastgd._solvers.shortfall import SCOUTING_STEPS
 from fastgd._solvers.spectrum import singular_values
+from fastgd._solvers.textbook import SMALL, descend_as_given, is_small
 from fastgd._sources.moments import summarise
 from fastgd._sources.partitions import Source
 from fastgd._sources.rows import Rows
 from fastgd._sources.sparse import SparseRows
-from fastgd._sources.terms import Terms
+from fastgd._sources.terms import Terms, terms_of
 
 NARROW = 128  # columns; up to here moments are cheap whatever the rows, and they let partial_fit and summary follow
 MOST_SPARSE_COLUMNS = 1000  # beyond, the solve's p³ dwarfs iterating on the stored entries
@@ -43,11 +46,9 @@ def fit_normal(source: Source, terms: Terms, problem: Problem) -> Solution:
 
 
 def fit_by_descent(source: Source, terms: Terms, problem: Problem, options: Options) -> Solution:
-    if isinstance(source, Rows) and options.method != "coordinate" and terms.is_linear:
-        brief = options.eta is not None and (options.n_iters + SCOUTING_STEPS) * COLUMNS_PER_PASS < terms.count
-        if brief or _avoids_moments(source, terms):
-            problem.check(source.n_targets)
-            return descend_on_rows(source, problem, options, lambda: fit_exactly(source, terms, problem))
+    if isinstance(source, Rows) and _descends_on_rows(source, terms, options):
+        problem.check(source.n_targets)
+        return descend_on_rows(source, problem, options, lambda: fit_exactly(source, terms, problem))
     summed = summarise(source, terms, with_range=options.scaling == "range")
     problem.check(summed.moments.n_targets)
 
@@ -56,6 +57,27 @@ def fit_by_descent(source: Source, terms: Terms, problem: Problem, options: Opti
         return solve_short(source, terms, problem) if options.eta else None
 
     return descend_on_moments(summed.moments, summed.ranges(), problem, options, shortcut)
+
+
+def follow_textbook(rows: Rows, options: Options) -> tuple[Floats, str | None]:
+    """Return `gradient_descent`'s theta and warning. It keeps no moments, so it sums them only to save time."""
+    terms = terms_of(p := rows.X.n_columns)
+    if _descends_on_rows(rows, terms, options):
+        return descend_as_given(rows, options, None)
+    if options.method == "coordinate":
+        is_direct = is_small(rows) and p * p <= SMALL
+    else:
+        is_direct = is_small(rows) or (options.n_iters + 1) * COLUMNS_PER_PASS <= p
+    if is_direct:
+        return descend_as_given(rows, options, lambda: fit_exactly(rows, terms, AS_GIVEN))
+    solution = fit_by_descent(rows, terms, AS_GIVEN, options)
+    return solution.theta[0, 1:], solution.shortfall
+
+
+def _descends_on_rows(rows: Rows, terms: Terms, options: Options) -> bool:
+    """Tell whether the moments would cost more than the steps, and the scouting for a shortfall, together."""
+    brief = options.eta is not None and (options.n_iters + SCOUTING_STEPS) * COLUMNS_PER_PASS < terms.count
+    return options.method != "coordinate" and ((brief and terms.is_linear) or _avoids_moments(rows, terms))
 
 
 def _avoids_moments(rows: Rows, terms: Terms) -> bool:

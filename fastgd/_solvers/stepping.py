@@ -3,21 +3,29 @@
 import contextlib
 import itertools
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastgd._native import kernel
 from fastgd._native.wide import Floats
 from fastgd._solvers.conjugate import conjugate_steps
-from fastgd._solvers.objective import Objective
+from fastgd._solvers.objective import X_OVERFLOWS, Objective, allow_overflow
 from fastgd._solvers.options import Options
 
 FLAT = 1e-13  # of the first gradient: where a descent that picks its own steps ends
+FLAT_ON_ROWS = 1e-8  # the same for conjugate steps that each cost a pass; the direct solve's last step does the rest
 BURST_WORK = 3e7  # multiplications between returns to Python, which bound the wait for Ctrl-C
+FIRST_BURST, FIRST_WATCHED_BURST = 4096, 64  # steps; the second if they are kept, or a callback waits for them
+BURST_ON_ROWS = 16  # steps, after which a pass measures J and the slope afresh
+CANCELLED = (
+    1e-3  # of a burst's first J; a last one under this is measured, since the sum of the changes has lost digits
+)
 SMALL_HESSIAN = 200  # columns; up to here, all the eigenvalues cost less than iterating for one
 MOST_CONJUGATE = 100  # steps; columns that need more are so near dependence that a preconditioned step is cheaper
 CONJUGATE_MEMORY = 2**22  # values of earlier gradients that are kept
+
+_ARRIVED, _ROSE, _FELL = (kernel.Stop.LEVEL, kernel.Stop.FLAT), kernel.Stop.ROSE, kernel.Stop.FELL
 
 
 class DivergenceError(ValueError):
@@ -48,41 +56,55 @@ class DivergenceError(ValueError):
     method: str
 
 
+class Rule(NamedTuple):
+    """How fixed steps are taken, and when they stop."""
+
+    rates: Floats  # one for each coordinate
+    by_coordinate: bool
+    epsilon: float
+    flat: float  # the gradient's squares, under which they stop
+    watch_rise: bool
+
+
 class Walk:
-    """A descent in progress. Its J is in the coordinates' units, and what it records is in the user's."""
+    """A descent in progress, which moves `point` in place. The user's J is the objective's times 2 ** unit."""
 
-    def __init__(self, objective: Objective, options: Options, theta: Floats) -> None:
-        self.objective, self.options = objective, options
-        self.point = objective.coordinates.from_theta(theta)
-        self.J, self.slope = objective.measure(self.point)
-        self._unit = 2 * objective.coordinates.y_exponent
-        self._epsilon = np.ldexp(options.epsilon or 0.0, -self._unit)
-        self.steps = 0
+    def __init__(self, objective: Objective, options: Options, point: Floats, unit: int = 0) -> None:
+        self.objective, self.options, self.point, self._unit = objective, options, point, unit
+        self._J, self.slope = objective.measure(point)
+        self._epsilon = np.ldexp(options.epsilon or 0.0, -unit) if unit else options.epsilon or 0.0
+        self._is_watched = options.keep_path or options.callback is not None
         self._bar: Any = None
-        self.losses, self.path = [np.ldexp([self.J], self._unit)], [theta[None]]
-
-    @property
-    def steps_left(self) -> int:
-        return int(self.options.n_iters) - self.steps
+        self.loss = self._first_loss = float(self._for_user(self._J))
+        self._losses: list[Floats] = []
+        self.points: list[Floats] = []  # after each step, if the options ask to keep them
+        self.steps, self.steps_left = 0, int(options.n_iters)
+        self.sure_gain = 0.0  # J lies at least so far above its minimum
 
     def run(self) -> bool:
         """Step, and return whether a stopping rule, not n_iters, ended it."""
         return self._conjugate() if self.options.method == "conjugate" else self._fixed_rates()
 
-    def record(self, losses: Floats, thetas: Floats | None) -> None:
+    def history(self) -> Floats:
+        return np.concatenate([[self._first_loss], *self._losses])
+
+    def record(self, losses: Floats, points: Floats | None = None) -> None:
+        """Count some steps, given the user's J after each."""
         self.steps += len(losses)
-        self.losses.append(losses)
-        if thetas is not None and self.options.keep_path:
-            self.path.append(thetas)
-        if thetas is not None and self.options.callback is not None:
-            for theta, loss in zip(thetas[:, 0, self.objective.coordinates.first :], losses.tolist(), strict=True):
-                self.options.callback(theta, loss)
+        self.steps_left -= len(losses)
+        self.loss = losses.item(-1)
+        self._losses.append(losses)
+        if points is not None and self.options.keep_path:
+            self.points.append(points)
+        if points is not None and self.options.callback is not None:
+            for point, loss in zip(points[:, 0], losses.tolist(), strict=True):
+                self.options.callback(point, loss)
         if self._bar is not None:
-            self._bar.set_postfix_str(f"J={losses[-1]:.6g}", refresh=False)
+            self._bar.set_postfix_str(f"J={self.loss:.6g}", refresh=False)
             self._bar.update(len(losses))
 
-    def _record_points(self, losses: Floats, points: Floats) -> None:
-        self.record(np.ldexp(losses, self._unit), self.objective.coordinates.to_theta(points) if len(points) else None)
+    def _for_user(self, J: Any) -> Any:
+        return np.ldexp(J, self._unit) if self._unit else J
 
     @contextlib.contextmanager
     def progress(self) -> Iterator[None]:
@@ -102,57 +124,56 @@ class Walk:
 
     def _conjugate(self) -> bool:
         memory = min(self.point.shape[1], self.steps_left, CONJUGATE_MEMORY // self.point.size)
-        steps = conjugate_steps(self.objective, self.point, self.slope, FLAT, memory=memory)
-        measured = self.J
+        flat = FLAT_ON_ROWS if self.objective.hessian is None else FLAT
+        steps = conjugate_steps(self.objective, self.point, self.slope, flat, memory=memory)
+        J = measured = self._J
         enough = min(2 * self.point.shape[1], MOST_CONJUGATE)  # exact arithmetic would need one step a column
         for point, change, done in itertools.islice(steps, min(self.steps_left, enough)):
-            self.point, self.J = point, self.J + change
-            if done or 1e-6 * measured > self.J:  # the sum of the changes has cancelled
-                measured = self.J = self.objective.measure(self.point)[0]
-            self._record_points(np.array([self.J]), self.point[None][: self.options.keep_path])
+            self.point, J = point, J + change
+            if done or 1e-6 * measured > J:  # the sum of the changes has cancelled
+                measured = J = self.objective.measure(point)[0]
+            self.record(self._for_user(np.array([J])), point[None].copy() if self.options.keep_path else None)
             if done or abs(change) < self._epsilon:
                 return True
         return self.steps_left > 0
 
     def _fixed_rates(self) -> bool:
-        objective, options = self.objective, self.options
-        rates = np.empty_like(self.point)
-        rates[:] = options.eta or self._own_rates()
-        flat = 0 if options.eta or options.epsilon == 0 else FLAT**2 * (self.slope**2).sum() + 1e-300
-        curvature = objective.curve if objective.hessian is None else objective.hessian
-        longest = 16 if objective.hessian is None else int(BURST_WORK / (self.point.size * (rates.shape[1] + 32))) + 1
-        burst, watch_rise = 16 if options.callback else 1024, options.eta is not None
-        by_coordinate = options.method == "coordinate"
+        hessian, rule = self.objective.hessian, self._rule()
+        curvature = self.objective.curve if hessian is None else hessian
+        step_work = self.point.size * (self.point.shape[1] + 32)
+        longest = BURST_ON_ROWS if hessian is None else int(BURST_WORK / step_work) + 1
+        count = FIRST_WATCHED_BURST if self._is_watched else FIRST_BURST
         while self.steps_left:
-            burst = min(4 * burst, longest, self.steps_left)
-            losses = np.empty(burst)
-            points = np.empty((burst if options.keep_path or options.callback else 0, *self.point.shape))
-            count, stop = kernel.take_steps(
-                curvature,
-                self.point,
-                self.slope,
-                self.J,
-                rates,
-                by_coordinate,
-                self._epsilon,
-                flat,
-                watch_rise,
-                losses,
-                points,
-            )
-            if stop == kernel.Stop.ROSE:
-                self._require_stable(losses[:count])
-                watch_rise = False  # it was rounding
-            done = stop in (kernel.Stop.LEVEL, kernel.Stop.FLAT)
-            if not done or losses[count - 1] < 1e-3 * self.J:  # to start the next burst, or to undo cancelling
-                previous = losses[count - 2] if count > 1 else self.J
-                self.J, self.slope = objective.measure(self.point)
-                if stop == kernel.Stop.FELL or previous >= self.J:
-                    losses[count - 1] = self.J
-            self._record_points(losses[:count], points[:count])
-            if done:
+            count = min(count, longest, self.steps_left)
+            stop = self._burst(curvature, rule, count)
+            if stop in _ARRIVED:
                 return True
+            if stop == _ROSE:  # by rounding, or the burst would have raised
+                rule = rule._replace(watch_rise=False)
+            count *= 4
         return False
+
+    def _rule(self) -> Rule:
+        options, rates = self.options, np.empty(self.point.shape)
+        rates[...] = options.eta or self._own_rates()
+        flat = 0 if options.eta or options.epsilon == 0 else FLAT**2 * (self.slope**2).sum() + 1e-300
+        return Rule(rates, options.method == "coordinate", self._epsilon, flat, options.eta is not None)
+
+    def _burst(self, curvature: Any, rule: Rule, count: int) -> int:
+        """Take up to `count` steps in the kernel, record them, and return why it stopped."""
+        keep = self._is_watched
+        losses, points, stop, gain = kernel.take_steps(curvature, self.point, self.slope, self._J, rule, count, keep)
+        if stop == _ROSE:
+            self._require_stable(losses)
+        is_last = stop in _ARRIVED or len(losses) == self.steps_left
+        if not is_last or losses.item(-1) < CANCELLED * self._J:
+            previous = losses.item(-2) if len(losses) > 1 else self._J
+            self._J, self.slope = self.objective.measure(self.point)
+            if stop == _FELL or previous >= self._J:
+                losses[-1] = self._J
+        self.record(self._for_user(losses), points)
+        self.sure_gain = min(self._for_user(gain), self.loss)
+        return stop
 
     def _own_rates(self) -> Any:
         if self.options.method == "coordinate":
@@ -175,8 +196,11 @@ class Walk:
         start = np.random.default_rng(0).normal(size=size)
         return float(eigsh(operator, 1, v0=start, tol=1e-7)[0][0]) if operator.matvec(start).any() else 0.0
 
+    @allow_overflow
     def _require_stable(self, losses: Floats) -> None:
         eta, method = self.options.eta, self.options.method
+        if not abs(self.objective.curve(np.ones_like(self.point))).max() < 1e300:
+            raise ValueError(X_OVERFLOWS)
         curvature = self._diagonal().max() if method == "coordinate" else self._steepest_curvature()
         if eta is not None and eta * curvature <= 2:
             if np.isfinite(losses).all():
@@ -186,6 +210,6 @@ class Walk:
             f"The descent diverged: J rose at step {self.steps + len(losses)} with eta={eta:g}. On these columns eta "
             f"must be below {2 / curvature:.5g}. Lower it, scale the columns, or call fit_gd without eta."
         )
-        error.loss_history = np.concatenate([*self.losses, np.ldexp(losses, self._unit)])
+        error.loss_history = np.append(self.history(), self._for_user(losses))
         error.eta, error.method = eta, method
         raise error
