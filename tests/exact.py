@@ -26,6 +26,16 @@ def polynomial_terms(X, degree, interaction_only=False):
 
 def exact_theta(X, y, weights=None, alpha=0, fit_intercept=True):
     """Return [intercept, slopes] for one target, with the shortest slopes where columns are dependent."""
+    return _rational_theta(X, y, weights, alpha, fit_intercept).astype(np.float64)
+
+
+def exact_fit(X, y, alpha=0, fit_intercept=True):
+    """Return the same, and the fitted values, which are added up before they are rounded."""
+    theta = _rational_theta(X, y, None, alpha, fit_intercept)
+    return theta.astype(np.float64), (theta[0] + rational(X) @ theta[1:]).astype(np.float64)
+
+
+def _rational_theta(X, y, weights, alpha, fit_intercept):
     solve = _from_rows if np.shape(X)[1] > 2 * len(y) else _from_columns
     return solve(X, y, np.ones(len(y)) if weights is None else np.asarray(weights), alpha, fit_intercept)
 
@@ -44,7 +54,7 @@ def _from_columns(X, y, weights, alpha, fit_intercept):
     if 0 < len(echelon) < len(system):
         values = _echelon(np.hstack([conditions @ conditions.T, values]))[:, -1:]
     slopes = (conditions.T @ values)[:, 0]
-    return np.array([means[-1] - means[:-1] @ slopes, *slopes], dtype=np.float64)
+    return np.array([means[-1] - means[:-1] @ slopes, *slopes], dtype=object)
 
 
 def _from_rows(X, y, weights, alpha, fit_intercept):
@@ -59,7 +69,7 @@ def _from_rows(X, y, weights, alpha, fit_intercept):
     for row in _echelon(system):
         combination[np.flatnonzero(row)[0]] = row[-1]
     slopes = combination @ (X - x_mean)
-    return np.array([y_mean - x_mean @ slopes, *slopes], dtype=np.float64)
+    return np.array([y_mean - x_mean @ slopes, *slopes], dtype=object)
 
 
 def theta_error(theta, expected, X, y):

@@ -1,6 +1,7 @@
 # Gauss-Jordan elimination in 106 bits, for problems that are singular or too close to it for float64.
 
-cdef double CANCELLED = 1e-22  # of its terms; leaves room for ill conditioning above 106-bit rounding
+cdef double LEAST_BLUR = 1e-15  # of a column: 106-bit sums of squares cannot tell a smaller residual from none
+cdef double MOST_MAGNIFIED = 1e-12  # of a column: what ill conditioning may write off, well under the promised error
 
 
 cdef inline Py_ssize_t clearest(
@@ -15,15 +16,17 @@ cdef inline Py_ssize_t clearest(
     return best
 
 
-def sweep(pair[:, ::1] gram, const double[::1] floor, double[:, ::1] roots=None):
+def sweep(pair[:, ::1] gram, const double[::1] floor, double[:, ::1] roots=None, const Py_ssize_t[::1] order=None):
     """Sweep, in place, each of the first len(floor) columns that adds more than rounding, and return which did.
 
     With K the kept columns and R the rest, gram[K, K] becomes minus its inverse, gram[R, K] the coefficients of R on
-    K, and gram[R, R] the products of their residuals. `roots` gets the rows of a Cholesky factor.
+    K, and gram[R, R] the products of their residuals. `roots` gets the rows of a Cholesky factor. If an `order`
+    is given, the columns are tried in it, and one that is dropped has coefficients on earlier ones only.
     """
-    cdef Py_ssize_t i, j, work = 0, width = gram.shape[0], size = floor.shape[0]
-    cdef bint with_roots = roots is not None
+    cdef Py_ssize_t i, j, step, work = 0, width = gram.shape[0], size = floor.shape[0]
+    cdef bint with_roots = roots is not None, in_order = order is not None
     require(size <= width == gram.shape[1] and (not with_roots or roots.shape[0] == roots.shape[1] == size))
+    require(not in_order or order.shape[0] == size and all_below(order, size))
     result = new_vector(size, cnp.NPY_UINT8)
     cdef cnp.uint8_t[::1] kept = result, tried = result.copy()
     cdef pair[:, ::1] room = new_matrix(1, width + 1, cnp.NPY_CDOUBLE)
@@ -31,8 +34,8 @@ def sweep(pair[:, ::1] gram, const double[::1] floor, double[:, ::1] roots=None)
     cdef wide inverse, share
     cdef double noise
     with nogil:
-        while True:
-            j = clearest(gram, floor, tried)
+        for step in range(size):
+            j = order[step] if in_order else clearest(gram, floor, tried)
             if j < 0:
                 break
             tried[j], noise = True, floor[j]
@@ -41,6 +44,9 @@ def sweep(pair[:, ::1] gram, const double[::1] floor, double[:, ::1] roots=None)
                 if i < size and kept[i]:  # the columns that explain j bring their own rounding with them
                     noise += column[i].high * column[i].high * floor[i]
             if column[j].high <= noise:
+                for i in range(width if in_order else 0):
+                    if i >= size or not tried[i]:
+                        gram[max(i, j), min(i, j)] = 0
                 continue
             for i in range(size if with_roots else 0):
                 roots[j, i] = 0 if kept[i] else column[i].high / sqrt(column[j].high)
@@ -56,32 +62,40 @@ def sweep(pair[:, ::1] gram, const double[::1] floor, double[:, ::1] roots=None)
     return result.view(bool)
 
 
-def row_reduce(pair[:, ::1] rows, Py_ssize_t size):
-    """Scale each row so that its largest entry is 1, and clear that column from all other rows.
+def clear_noise(
+    pair[:, ::1] dependence, const pair[:, ::1] gram, const double[::1] floor, const Py_ssize_t[::1] kept,
+    const Py_ssize_t[::1] dropped, const double[:] left, const double[:] inverse_diagonal
+):
+    """Zero each entry that may be only noise, and return the possible errors of the others.
 
-    Only the first `size` columns are candidates. The rows span the same space afterwards, and are far from parallel.
+    Row i gives column dropped[i] in terms of the kept ones, and leaves left[i] of its squares unexplained.
     """
-    cdef Py_ssize_t i, j, k, best, work = 0, width = rows.shape[1]
-    cdef wide* row
-    cdef wide* other
-    cdef wide pivot, share
-    require(0 < size <= width)
-    with nogil:
-        for k in range(rows.shape[0]):
-            row, best = wide_row(rows, k), 0
-            for j in range(size):
-                if fabs(row[j].high) > fabs(row[best].high):
-                    best = j
-            pivot = row[best]
-            if pivot.high == 0:
-                continue
-            for j in range(width):
-                row[j] = over(row[j], pivot)
-            for i in range(rows.shape[0]):
-                if i != k and rows[i, best].real != 0:
-                    other, share = wide_row(rows, i), unpack(rows[i, best])
-                    add_multiple(other, negated(share), row, width)
-                    for j in range(size):  # what cancelled is zero: its rounding could outweigh a small column
-                        if fabs(other[j].high) < CANCELLED * fabs(share.high * row[j].high):
-                            other[j] = widen(0)
-            pause(&work, WIDE_WORK * rows.shape[0] * width)
+    cdef Py_ssize_t i, j, size = floor.shape[0]
+    cdef double possible, norm, blur, squares, magnified, error
+    require(dependence.shape[0] == dropped.shape[0] == left.shape[0] and size <= gram.shape[0] == gram.shape[1])
+    require(dependence.shape[1] == kept.shape[0] == inverse_diagonal.shape[0])
+    require(all_below(kept, size) and all_below(dropped, size))
+    result = new_matrix(dropped.shape[0], kept.shape[0], cnp.NPY_DOUBLE)
+    cdef double[:, ::1] errors = result
+    for i in range(dropped.shape[0]):
+        possible, norm = floor[dropped[i]], sqrt(fabs(gram[dropped[i], dropped[i]].real))
+        for j in range(kept.shape[0]):
+            possible += dependence[i, j].real ** 2 * floor[kept[j]]
+        blur = sqrt(min(possible, 16 * fabs(left[i]))) + LEAST_BLUR * norm
+        for j in range(kept.shape[0]):
+            squares = gram[kept[j], kept[j]].real
+            magnified = min(blur * sqrt(fabs(inverse_diagonal[j] * squares)), MOST_MAGNIFIED * norm)
+            error = max(blur, magnified) / sqrt(squares)
+            if fabs(dependence[i, j].real) > error:
+                errors[i, j] = error
+            else:
+                dependence[i, j] = 0
+    return result
+
+
+cdef bint all_below(const Py_ssize_t[::1] places, Py_ssize_t size) noexcept:
+    cdef Py_ssize_t k
+    for k in range(places.shape[0]):
+        if not 0 <= places[k] < size:
+            return False
+    return True

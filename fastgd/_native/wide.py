@@ -55,10 +55,8 @@ class Wide:
 
     def scaled(self, exponent: Any) -> Wide:
         """Return self * 2 ** exponent, even where that power is out of float64's range."""
-        half = exponent // 2
-        if abs(half).max() < 500:
-            return Wide(self.pairs * np.ldexp(1.0, exponent))
-        return self.scaled(half).scaled(exponent - half)
+        parts = np.ldexp(self.pairs[..., None].view(np.float64), exponent[..., None], order="C")
+        return Wide(parts.view(np.complex128)[..., 0])
 
     def __len__(self) -> int:
         return len(self.pairs)

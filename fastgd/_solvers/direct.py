@@ -5,24 +5,27 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastgd._native.wide import Wide
+from fastgd._native.wide import Floats, Wide
 from fastgd._solvers.equations import Equations
-from fastgd._solvers.gram import Elimination, factorise, is_regular, refined
+from fastgd._solvers.gram import factorise, is_regular, refined
 from fastgd._solvers.problem import Problem, Solution
-from fastgd._solvers.shortest import shortest_unknowns, solve_on_kept
+from fastgd._solvers.relations import Relations
+from fastgd._solvers.shortest import shortest_centred
 from fastgd._solvers.units import theta_of
 from fastgd._sources.faults import no_weight
-from fastgd._sources.moments import Moments, moved
-from fastgd._sources.table import name_column
+from fastgd._sources.moments import Moments, moved, rounding_floor
+from fastgd._sources.table import Array, name_column
 
-CANCELLING = 1e5  # times the size of another optimum, at which the shortest loses too many digits in predictions
-UNEVALUABLE = 1e12  # times y, in the size of a polynomial's centred terms
+CANCELLING = 1e5  # times y, in the size of a polynomial's centred terms: from here another optimum predicts better
+UNEVALUABLE = 1e12  # the same, from where no optimum predicts well
 PENALTY_EXPONENT = 300  # the root of a scaled penalty stays under two to this power
+
+TERMS_CANCEL = "The polynomial's terms cancel so far that its predictions lose most of their digits. Lower the degree."
 
 
 class _Optimum(NamedTuple):
-    shortest: Wide  # on [1, terms]
-    steady: Wide  # fits the rows as well, and does not cancel when it is evaluated
+    theta: Floats
+    centred: Wide  # on [1, terms]; fits the rows as theta does, and does not cancel when it is evaluated
     rank: int
     notices: tuple[str, ...] = ()
 
@@ -33,20 +36,23 @@ def solve(moments: Moments, problem: Problem, n_jobs: int | None = 1, factor: An
         raise no_weight()
     alpha, fit_intercept = problem
     rank: int | None
-    if isinstance(alpha, float) and not alpha:
-        found = _solve_one(moments, 0, fit_intercept, n_jobs, factor if fit_intercept else None)
-        shortest, steady, rank = found.shortest, found.steady, found.rank
-    else:
-        moments, rank = _with_room_for(float(np.max(alpha)), moments), None
-        shortest, steady = (Wide.zeros(moments.n_targets, 1 + moments.terms.count) for _ in range(2))
-        for value in [alpha] if isinstance(alpha, float) else np.unique(alpha):
+    if not isinstance(alpha, float):
+        moments, rank = _with_room_for(alpha.max(), moments), None
+        shape = moments.n_targets, 1 + moments.terms.count
+        theta, centred = np.empty(shape), Wide.zeros(*shape)
+        for value in np.unique(alpha):
             found, chosen = _solve_one(moments, value, fit_intercept, n_jobs, None), alpha == value
-            shortest[chosen], steady[chosen] = found.shortest[chosen], found.steady[chosen]
-    theta = theta_of(shortest, moments)
+            theta[chosen], centred[chosen], notices = found.theta[chosen], found.centred[chosen], found.notices
+    elif alpha:
+        moments, rank = _with_room_for(alpha, moments), None
+        theta, centred, _, notices = _solve_one(moments, alpha, fit_intercept, n_jobs, None)
+    else:
+        theta, centred, rank, notices = _solve_one(moments, 0, fit_intercept, n_jobs, factor if fit_intercept else None)
     if not fit_intercept:
         theta[:, 0] = 0
-    notices = found.notices + (() if moments.terms.is_linear else _cancelling_terms(steady, moments))
-    return Solution(theta, "cholesky", rank, moments, steady, notices=notices)
+    if not (moments.terms.is_linear or _cancellation(centred, moments) <= UNEVALUABLE):
+        notices += (TERMS_CANCEL,)
+    return Solution(theta, "cholesky", rank, moments, centred, notices=notices)
 
 
 def _solve_one(moments: Moments, alpha: float, fit_intercept: bool, n_jobs: int | None, factor: Any) -> _Optimum:
@@ -56,33 +62,45 @@ def _solve_one(moments: Moments, alpha: float, fit_intercept: bool, n_jobs: int 
     # Beside an intercept, a column of zeros is a constant one, and its shortest slope is the zero it gets.
     if is_regular(factor, equations.floor) and (factor.rank == size or (fit_intercept and moments.terms.is_linear)):
         centred = equations.centred(refined(factor, range(size, len(gram))))
-        return _Optimum(centred, centred, factor.rank - fit_intercept)
+        return _Optimum(theta_of(centred, moments), centred, factor.rank - fit_intercept)
+    if moments.terms.is_linear:
+        return _solve_dependent_columns(equations, alpha, fit_intercept, factor)
+    return _solve_dependent_terms(moments, alpha, fit_intercept)
 
-    elimination = equations.eliminate(factor)
-    unknowns = Wide.zeros(moments.n_targets, size)
-    unknowns[:, elimination.kept] = elimination.coefficients
-    notices = _lost_columns(equations, elimination) if fit_intercept else ()
+
+def _solve_dependent_columns(equations: Equations, alpha: float, fit_intercept: bool, factor: Any) -> _Optimum:
+    moments, elimination = equations.moments, equations.eliminate(factor)
+    notices = _lost_columns(moments, elimination.dropped, equations.floor) if fit_intercept else ()
+    centred, basic = equations.centred(elimination.basic()), elimination.coefficients
     if alpha:  # a penalty this slight settles a dependence less exactly than the shortest slopes do
-        centred, equations = equations.centred(unknowns), Equations(moments, 0, fit_intercept)
+        equations = Equations(moments, 0, fit_intercept)
         unknowns, elimination = centred[:, equations.unknowns], equations.eliminate()
-    kept, dropped, dependence = elimination.kept, elimination.dropped, elimination.dependence
-    steady = unknowns
-    if len(dropped) and len(kept) > fit_intercept:
-        basic = Wide.zeros(moments.n_targets, size)
-        if alpha and fit_intercept and not moments.terms.is_linear:
-            basic[:, kept] = solve_on_kept(equations, elimination, alpha)
-        else:
-            basic[:, kept] = unknowns[:, kept] + unknowns[:, dropped] @ dependence
-        unknowns = shortest_unknowns(equations, elimination, basic[:, kept])
-        steady = basic if abs(unknowns.high).max() > CANCELLING * abs(basic.high).max() else unknowns
-    return _Optimum(equations.centred(unknowns), equations.centred(steady), len(kept) - fit_intercept, notices)
+        basic = unknowns[:, elimination.kept] + unknowns[:, elimination.dropped] @ elimination.dependence
+    rank = len(elimination.kept) - fit_intercept
+    if rank and len(elimination.dropped):
+        centred = shortest_centred(equations, elimination, basic)
+    return _Optimum(theta_of(centred, moments), centred, rank, notices)
 
 
-def _cancelling_terms(centred: Wide, moments: Moments) -> tuple[str, ...]:
+def _solve_dependent_terms(moments: Moments, alpha: float, fit_intercept: bool) -> _Optimum:
+    relations = Relations(moments)
+    kept, dropped, _, dependence, *_ = relations.elimination
+    raw, basic = relations.optimum(alpha, fit_intercept)
+    centred = relations.units.centre_raw(raw)
+    # Set from the others, so that the fit stays exact whatever the way from the raw terms has lost.
+    centred[:, kept] = basic[:, kept] - centred[:, dropped] @ dependence
+    return _Optimum(
+        relations.units.theta(raw),
+        centred if _cancellation(centred, moments) <= CANCELLING else basic,
+        len(kept) - (fit_intercept or not relations.spans_ones),
+        _lost_columns(moments, dropped, rounding_floor(moments)) if fit_intercept else (),
+    )
+
+
+def _cancellation(centred: Wide, moments: Moments) -> float:
+    """Return the size of a fit's centred terms, over that of y."""
     size, norms = 1 + moments.terms.count, np.sqrt(abs(moments.sums.high.diagonal()))
-    if ((abs(centred.high) * norms[:size]).sum(axis=1) <= UNEVALUABLE * (norms[size:] + norms[0])).all():
-        return ()
-    return ("The polynomial's terms cancel so far that its predictions lose most of their digits. Lower the degree.",)
+    return (abs(centred.high) @ norms[:size] / (norms[size:] + norms[0])).max()
 
 
 def _with_room_for(alpha: float, moments: Moments) -> Moments:
@@ -96,12 +114,11 @@ def _with_room_for(alpha: float, moments: Moments) -> Moments:
     return moved(moments, basis._replace(exponent=exponent))
 
 
-def _lost_columns(equations: Equations, elimination: Elimination) -> tuple[str, ...]:
-    moments, gram = equations.moments, equations.moments.sums.high
-    columns = elimination.dropped[elimination.dropped <= moments.terms.variables]
+def _lost_columns(moments: Moments, dropped: Array, floor: Floats) -> tuple[str, ...]:
+    gram, columns = moments.sums.high, dropped[dropped <= moments.terms.variables]
     squares = gram.diagonal()[columns]
     variation = squares - gram[0, columns] ** 2 / gram[0, 0]
-    lost = columns[(variation > 1e-12 * squares) & (variation <= equations.floor[columns])] - 1
+    lost = columns[(variation > 1e-12 * squares) & (variation <= floor[columns])] - 1
     return tuple(
         f"X {name_column(moments.feature_names, column)} varies no more than its dtype rounds, so it was treated as "
         "constant. If the variation is real, subtract an offset from the column before it is stored."

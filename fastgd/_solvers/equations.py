@@ -22,13 +22,14 @@ class Equations:
     and that fixes one coefficient in terms of the others.
     """
 
-    __slots__ = ("_others", "_reduction", "floor", "gram", "moments", "unknowns")
+    __slots__ = ("_reduction", "floor", "gram", "moments", "unknowns")
 
     floor: Floats
-    _others: Array  # the columns of [1, terms, y] but the fixed one
 
-    def __init__(self, moments: Moments, alpha: float, fit_intercept: bool) -> None:
-        self.moments, self.gram, self.floor = moments, moments.sums, rounding_floor(moments)
+    def __init__(self, moments: Moments, alpha: float, fit_intercept: bool, floor: Floats | None = None) -> None:
+        """An infinite `floor` leaves a column out."""
+        self.moments, self.gram = moments, moments.sums
+        self.floor = rounding_floor(moments) if floor is None else floor
         self.unknowns: slice | Array = slice(None)  # their places in [1, terms]
         self._reduction: Shear | None = None
         if alpha:
@@ -53,19 +54,17 @@ class Equations:
         basis, size, width = self.moments.basis, len(self.floor), len(self.gram)
         centring = self.moments.terms.shift(Wide(-np.ldexp(basis.shift, -basis.exponent)))
         origin = centring.of_values(Wide(np.eye(width, 1)))[:, 0]
-        fixed = (abs(origin.high[:size]) / (np.sqrt(abs(self.gram.high.diagonal()[:size])) + 1e-100)).argmax()
-        self._others = others = np.flatnonzero(np.arange(width) != fixed)
+        distance = abs(origin.high[:size]) / (np.sqrt(abs(self.gram.high.diagonal()[:size])) + 1e-100)
+        fixed = (distance * np.isfinite(self.floor)).argmax()
+        others = np.flatnonzero(np.arange(width) != fixed)
         self.unknowns, shares = others[: size - 1], -origin / origin[fixed]
         moves = np.empty((width - 1, 3), np.intp)
         moves[:], moves[:, 1] = others[:, None], fixed
         self._reduction = Shear(moves, shares)
-        self.gram = self._reduced(self.gram)
+        self.gram = Wide(self._reduction.of_gram(self.gram).pairs[others].take(others, axis=1))
         self.floor = (self.floor + shares.high[:size] ** 2 * self.floor[fixed])[self.unknowns]
-
-    def _reduced(self, gram: Wide) -> Wide:
-        if self._reduction is None:
-            return gram
-        return Wide(self._reduction.of_gram(gram).pairs[self._others].take(self._others, axis=1))
+        (vanished,) = (self.gram.high.diagonal()[: size - 1] <= self.floor).nonzero()  # multiples of the fixed one
+        self.gram[vanished] = self.gram[:, vanished] = 0
 
     def centred(self, unknowns: Wide, *, as_directions: bool = False) -> Wide:
         """Return the coefficients on [1, terms] for each target's unknowns, or the change for each change in them."""
@@ -79,24 +78,5 @@ class Equations:
 
     def eliminate(self, factor: Any = None) -> Elimination:
         """Drop each direction that the rounding of X could account for. Without a factor, the result has an inverse."""
-        if self.moments.terms.is_linear:
-            quick = factor and len(self.floor) > QUICK_SWEEP and eliminate_few(self.gram, self.floor, factor)
-            return quick or sweep(self.gram, self.floor)
-        # The floor takes each term's rounding as independent. All come from the same x, so it is far smaller in the
-        # combinations that cancel.
-        noise = kernel.WIDE_NOISE * abs(self.gram.high.diagonal()[: len(self.floor)])
-        noise[0] /= 2  # so that the ones are the first pivot, and are kept
-        kept = sweep(self.gram - self._reduced(self._rounding_of_terms()), noise).kept
-        floor = np.full(len(noise), np.inf)
-        floor[kept] = noise[kept] / 4  # they have passed once already
-        return sweep(self.gram, floor)
-
-    def _rounding_of_terms(self) -> Wide:
-        """Return the Gram matrix of the changes that rounding each variable would make, by the terms' derivatives."""
-        sums = self.moments.sums
-        errors = rounding_floor(self.moments)[1:] / sums.high[0, 0]
-        rounding = Wide.zeros(len(sums), len(sums))
-        for error, (columns, powers, quotients) in zip(errors, self.moments.terms.derivatives, strict=False):
-            square = np.ix_(columns, columns)
-            rounding[square] = rounding[square] + sums[np.ix_(quotients, quotients)] * np.outer(powers, powers) * error
-        return rounding
+        quick = factor and len(self.floor) > QUICK_SWEEP and eliminate_few(self.gram, self.floor, factor)
+        return quick or sweep(self.gram, self.floor)

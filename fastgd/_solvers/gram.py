@@ -37,12 +37,19 @@ class Elimination(NamedTuple):
     dropped: Array
     coefficients: Wide  # of each target on the kept columns
     dependence: Wide  # each dropped column as a combination of the kept ones
+    errors: Floats  # how far off each entry of that may be
     swept: Wide | None  # the matrix after `sweep`, if that was the way
 
     def inverse(self) -> Wide:
         """Return the inverse of the kept columns' Gram matrix."""
         assert self.swept is not None
         return -self.swept[np.ix_(self.kept, self.kept)]
+
+    def basic(self) -> Wide:
+        """Return each target's coefficients on all the columns, with zeros for those that were dropped."""
+        basic = Wide.zeros(len(self.coefficients), len(self.kept) + len(self.dropped))
+        basic[:, self.kept] = self.coefficients
+        return basic
 
     def null_space(self) -> Wide:
         """Return one combination of the columns that vanishes for each column that was dropped."""
@@ -52,14 +59,15 @@ class Elimination(NamedTuple):
         return null
 
 
-def sweep(gram: Wide, floor: Floats) -> Elimination:
+def sweep(gram: Wide, floor: Floats, order: Array | None = None) -> Elimination:
     """Eliminate the first len(floor) columns in 106 bits: the slow and sure way."""
-    swept = gram.copy()
-    is_kept = kernel.sweep(swept.pairs, floor)
-    kept, dropped, left = np.flatnonzero(is_kept), np.flatnonzero(~is_kept), abs(swept.high.diagonal())
-    dependence = swept[dropped[:, None], kept]
-    _clear_noise(dependence, gram, floor, kept, dropped, left[dropped], left[kept])
-    return Elimination(kept, dropped, swept[len(floor) :, kept], dependence, swept)
+    swept = gram.pairs.copy()
+    is_kept = kernel.sweep(swept, floor, None, order)
+    (kept,), (dropped,), left = is_kept.nonzero(), (~is_kept).nonzero(), swept.real.diagonal()
+    on_kept = swept.take(kept, axis=1)
+    dependence = on_kept[dropped]
+    errors = kernel.clear_noise(dependence, gram.pairs, floor, kept, dropped, left[dropped], left[kept])
+    return Elimination(kept, dropped, Wide(on_kept[len(floor) :]), Wide(dependence), errors, Wide(swept))
 
 
 def eliminate_few(gram: Wide, floor: Floats, factor: Any) -> Elimination | None:
@@ -70,24 +78,14 @@ def eliminate_few(gram: Wide, floor: Floats, factor: Any) -> Elimination | None:
     if len(factor.passed_over()) > FEW_DEPENDENT * size or factor.smallest < least:
         return None
     found = refined(factor, [*dropped, *range(size, len(gram))], ALL_DIGITS)[:, kept]
-    dependence = found[: len(dropped)]
+    dependence = found[: len(dropped)].copy()
     explained = (dependence * gram[dropped[:, None], kept]) @ Wide(np.ones((len(kept), 1)))
     left = (gram[dropped, dropped] - explained[:, 0]).high
     if (left > floor[dropped] + (dependence.high**2 * floor[kept]).sum(axis=1)).any():
         return None
-    _clear_noise(dependence, gram, floor, kept, dropped, abs(left), 1 / (factor.smallest * squares[kept]))
-    return Elimination(kept, dropped, found[len(dropped) :], dependence, None)
-
-
-def _clear_noise(
-    dependence: Wide, gram: Wide, floor: Floats, kept: Array, dropped: Array, left: Floats, inverse_diagonal: Floats
-) -> None:
-    """Zero the entries that are only noise. In the user's units they could outweigh the true ones."""
-    norms = np.sqrt(abs(gram.high.diagonal()))
-    possible = floor[dropped] + (dependence.high**2 * floor[kept]).sum(axis=1)
-    noise = np.sqrt(np.minimum(possible, 16 * left))[:, None] + 1e-15 * norms[dropped, None]
-    magnified = np.minimum(noise * norms[kept] * np.sqrt(inverse_diagonal), 1e-12 * norms[dropped, None])
-    dependence[abs(dependence.high) * norms[kept] <= np.maximum(noise, magnified)] = 0
+    inverse_diagonal = 1 / (factor.smallest * squares[kept])
+    errors = kernel.clear_noise(dependence.pairs, gram.pairs, floor, kept, dropped, left, inverse_diagonal)
+    return Elimination(kept, dropped, found[len(dropped) :], dependence, errors, None)
 
 
 def bordered(matrix: Wide, right: Wide) -> Wide:

@@ -1,49 +1,61 @@
-"""Among the optima of dependent columns, the one whose slopes are shortest in the user's units.
+"""Among the optima of dependent columns, the one whose slopes are shortest in the user's units."""
 
-Every optimum has kept + dropped @ dependence = basic, where `basic` is the fit on the kept columns alone.
-"""
+from typing import NamedTuple
 
 import numpy as np
 
 from fastgd._native import kernel
-from fastgd._native.wide import Wide
+from fastgd._native.wide import Floats, Wide
 from fastgd._solvers.equations import Equations
 from fastgd._solvers.gram import Elimination, solve_definite
 from fastgd._solvers.units import Units
+from fastgd._sources.table import Array
 
 
-def shortest_unknowns(equations: Equations, elimination: Elimination, basic: Wide) -> Wide:
-    units = Units(equations.moments)
-    unknowns = units.centre_raw(_raw_slopes(equations, elimination, units, basic))[:, equations.unknowns]
-    # Set from the others, so that the fit stays exact whatever the way through the user's units has lost.
-    unknowns[:, elimination.kept] = basic - unknowns[:, elimination.dropped] @ elimination.dependence
-    return unknowns
+class Conditions(NamedTuple):
+    """Linear conditions on some unknowns: unknowns @ factors = values, with a row of values for each target."""
+
+    factors: Wide
+    errors: Floats  # how far off each factor may be
+    values: Wide
+
+    def _reduced(self, exponents: Array) -> tuple[Wide, Array]:
+        """Return [factors, values] for unknowns / 2 ** exponents, as rows far from parallel, and their pivots."""
+        rows = Wide.beside(self.factors.T, self.values.T)
+        return rows, kernel.row_reduce(rows.pairs, self.errors.T.copy(), exponents)
+
+    def shortest(self, exponents: Array) -> Wide:
+        """Return the solution with the shortest unknowns / 2 ** exponents."""
+        exponents = exponents - (exponents.max() + exponents.min()) // 2
+        rows, size = self._reduced(exponents)[0], len(exponents)
+        factors = rows[:, :size]
+        return (solve_definite(factors @ factors.T, rows[:, size:].T) @ factors).scaled(exponents)
+
+    def solutions(self, exponents: Array) -> tuple[Wide, Wide]:
+        """Return, for unknowns / 2 ** exponents, one solution and the directions in which it is free to move."""
+        (rows, pivots), size = self._reduced(exponents), len(exponents)
+        is_free = np.ones(len(rows.T), bool)
+        is_free[pivots] = False
+        both = Wide.identity(len(is_free))[is_free]
+        both[:, pivots] = -rows.T[is_free]
+        return -both[size - len(pivots) :, :size], both[: size - len(pivots), :size]
 
 
-def solve_on_kept(equations: Equations, elimination: Elimination, alpha: float) -> Wide:
-    """Return the basic fit under a penalty on the shortest slopes that stand for it. There must be an intercept."""
-    units, kept, gram = Units(equations.moments), elimination.kept, equations.gram
-    exponents = -units.term_exponents - equations.moments.basis.weight_exponent
-    slopes = _raw_slopes(equations, elimination, units, Wide.identity(len(kept))).scaled(exponents)
-    return solve_definite(gram[kept[:, None], kept] + (slopes * alpha) @ slopes.T, gram[len(equations.floor) :, kept])
-
-
-def _raw_slopes(equations: Equations, elimination: Elimination, units: Units, basic: Wide) -> Wide:
-    """Rewrite the conditions on the user's slopes, and reduce them: very different units make them nearly parallel."""
-    kept, size = elimination.kept, len(units.term_exponents)
+def shortest_centred(equations: Equations, elimination: Elimination, basic: Wide) -> Wide:
+    """Return coefficients on a linear basis. Every optimum has kept + dropped @ dependence = basic."""
+    kept, dropped, moments = elimination.kept, elimination.dropped, equations.moments
+    size, exponents = 1 + moments.n_features, moments.basis.exponent[: moments.n_features]
     place = np.arange(size)[equations.unknowns]
-    conditions = Wide.zeros(size, len(kept))
-    conditions[place[kept], np.arange(len(kept))] = 1
-    conditions[place[elimination.dropped]] = elimination.dependence
+    factors, errors = Wide.zeros(size, len(kept)), np.zeros((size, len(kept)))
+    factors[place[kept], np.arange(len(kept))] = 1
+    factors[place[dropped]], errors[place[dropped]] = elimination.dependence, elimination.errors
+    centred = Wide.zeros(len(basic), size)
     if len(place) == size:  # the first condition only sets the intercept
-        conditions, values = conditions[:, 1:], basic[:, 1:]
-    else:
-        values = basic + conditions[:1] * units.y_shift[:, None]
-
-    exponents = units.term_exponents[1:] - (units.term_exponents[1:].max() + units.term_exponents[1:].min()) // 2
-    system = Wide.beside(units.uncentring.of_values(conditions)[1:].T.scaled(exponents), values.T)
-    kernel.row_reduce(system.pairs, size - 1)
-    on_slopes, values = system[:, : size - 1], system[:, size - 1 :]
-    raw = Wide.zeros(len(basic), size)
-    raw[:, 1:] = (solve_definite(on_slopes @ on_slopes.T, values.T) @ on_slopes).scaled(exponents)
-    return raw
+        centred[:, 1:] = Conditions(factors[1:, 1:], errors[1:, 1:], basic[:, 1:]).shortest(exponents)
+        centred[:, :1] = basic[:, :1] - centred @ factors[:, :1]
+        return centred
+    units = Units(moments)  # the coefficient of the ones follows from the slopes
+    values = basic + factors[:1] * units.y_shift[:, None]
+    factors, errors = units.uncentring.of_values(factors), units.uncentring.magnitudes().of_values(Wide(errors)).high
+    centred[:, 1:] = Conditions(factors[1:], errors[1:], values).shortest(exponents)
+    return units.centre_raw(centred)

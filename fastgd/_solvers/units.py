@@ -13,15 +13,18 @@ class Units:
     def __init__(self, moments: Moments) -> None:
         terms, basis = moments.terms, moments.basis
         shift, exponents = np.ldexp(basis.shift, -basis.exponent), terms.exponents(basis.exponent)
-        self.y_shift = shift[terms.variables :]
+        self.x_shift, self.y_shift = shift[: terms.variables], shift[terms.variables :]
         self.term_exponents, self.y_exponents = exponents[: 1 + terms.count], exponents[1 + terms.count :]
-        self.centring = terms.shift(Wide(-shift[: terms.variables]))  # from the raw terms to the centred
-        self.uncentring = terms.shift(Wide(shift[: terms.variables]))
+        self.centring = terms.shift(Wide(-self.x_shift))  # from the raw terms to the centred
+        self.uncentring = terms.shift(Wide(self.x_shift))
 
-    def theta(self, centred: Wide) -> Floats:
+    def raw(self, centred: Wide) -> Wide:
         raw = self.centring.of_coefficients(centred)
         raw[:, 0] = raw[:, 0] + self.y_shift
-        return np.ascontiguousarray(np.ldexp(raw.high, self.y_exponents[:, None] - self.term_exponents))
+        return raw
+
+    def theta(self, raw: Wide) -> Floats:
+        return np.ldexp(raw.high, self.y_exponents[:, None] - self.term_exponents, order="C")
 
     def centre_raw(self, raw: Wide) -> Wide:
         centred = self.uncentring.of_coefficients(raw)
@@ -39,7 +42,8 @@ class Units:
 def theta_of(centred: Wide, moments: Moments) -> Floats:
     if moments.terms.is_linear:
         return kernel.unshift(np.ascontiguousarray(centred.pairs), moments.basis)
-    return Units(moments).theta(centred)
+    units = Units(moments)
+    return units.theta(units.raw(centred))
 
 
 def residual_squares(centred: Wide, moments: Moments) -> Wide:

@@ -50,6 +50,25 @@ class Terms:
                 found[variable].append((column, power, self._columns[term[:place] + term[place + 1 :]]))
         return [np.array(entries, np.intp).T for entries in found]
 
+    @functools.cached_property
+    def multiples(self) -> Indices:
+        """For each variable, the column of its product with each column, or -1 where that is no term."""
+        multiples = np.full((self.variables, 1 + self.count), -1, np.intp)
+        for variable, (columns, _, quotients) in enumerate(self.derivatives):
+            multiples[variable, quotients] = columns
+        return multiples
+
+    @functools.cached_property
+    def _powers(self) -> Indices:
+        powers = np.zeros((self.variables, 1 + self.count), np.intp)
+        for variable, (columns, its_powers, _) in enumerate(self.derivatives):
+            powers[variable, columns] = its_powers
+        return powers
+
+    def order(self, variables: Indices) -> Indices:
+        """Return the columns in the order that they would have if the variables came in this one."""
+        return np.lexsort(np.vstack([-self._powers[variables[::-1]], self._powers.sum(axis=0)]))
+
     def names(self, variables: Sequence[str]) -> list[str]:
         powers = (Counter(term).items() for term in self._columns if term)
         return [" ".join(variables[v] + (f"^{power}" if power > 1 else "") for v, power in term) for term in powers]
