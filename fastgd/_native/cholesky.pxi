@@ -3,6 +3,7 @@
 cdef enum:  # multiples of 4 and of TILE_ROWS
     ROW_GROUP = 48  # rows in one task
     COLUMN_GROUP = 96  # columns between meetings of the threads; the square on the diagonal is done by one alone
+    DEPTH = 384  # earlier columns that are multiplied at a time, so that the group's stay in the second cache
 
 
 @cython.final
@@ -56,29 +57,48 @@ cdef class Cholesky:
 
     cdef void fill(self, Py_ssize_t left, Py_ssize_t top, Py_ssize_t bottom) noexcept:
         """Work out some rows of a group of columns. Those to its left are complete, and the rest still zero."""
-        cdef Py_ssize_t i, j = left, r, pitch = self.factor.strides[0] // sizeof(double)
-        cdef double known[TILE_ROWS * 4]
+        cdef Py_ssize_t i, j, k = 0, right = min(left + COLUMN_GROUP, self.gram.shape[0])
+        cdef double known[COLUMN_GROUP][COLUMN_GROUP]  # the products of the factor's rows so far, less the scaled gram
+        cdef const pair* row
         bottom = min(bottom, self.gram.shape[0])
         with nogil:
-            while j < min(bottom, left + COLUMN_GROUP):
-                i = top + max(0, j - top) // TILE_ROWS * TILE_ROWS
-                while i < bottom:
-                    for r in range(TILE_ROWS * 4):
-                        known[r] = 0
-                    for r in range(i, min(i + TILE_ROWS, bottom)):
-                        prefetch(&self.gram[r, j])
-                    add_tile(TILE_ROWS, &self.factor[i, 0], &self.factor[j, 0], pitch, j, known, 4)
-                    for r in range(i, min(i + TILE_ROWS, bottom)):
-                        self.finish(r, j, known + 4 * (r - i))
-                    i += TILE_ROWS
+            for i in range(top, bottom):
+                row = &self.gram[i, 0]
+                for j in range(left, right):
+                    known[i - top][j - left] = -row[j].real * self.scale[i] * self.scale[j]
+            while k < left:
+                self.add_known(top, bottom, left, right, k, min(k + DEPTH, left), &known[0][0])
+                k += DEPTH
+            j = left
+            while j < min(bottom, right):
+                self.add_known(top, bottom, j, j + 4, left, j, &known[0][j - left])
+                for i in range(max(top, j), bottom):
+                    self.finish(i, j, &known[i - top][j - left])
                 j += 4
 
+    cdef inline void add_known(
+        self, Py_ssize_t top, Py_ssize_t bottom, Py_ssize_t left, Py_ssize_t right, Py_ssize_t first, Py_ssize_t last,
+        double* known
+    ) noexcept nogil:
+        """Add the products of the factor's rows [top, bottom) and [left, right), over its columns [first, last)."""
+        cdef Py_ssize_t i = top, j, pitch = self.factor.strides[0] // sizeof(double)
+        cdef const double* rows = &self.factor[0, first]
+        while i < bottom and first < last:
+            j = left
+            while j < min(right, i + TILE_ROWS):
+                add_tile(
+                    TILE_ROWS, rows + i * pitch, rows + j * pitch, pitch, last - first,
+                    known + (i - top) * COLUMN_GROUP + j - left, COLUMN_GROUP
+                )
+                j += 4
+            i += TILE_ROWS
+
     cdef inline void finish(self, Py_ssize_t i, Py_ssize_t first, const double* known) noexcept nogil:
-        """Write four entries of row i, given the products of their rows up to column `first`."""
+        """Write four entries of row i, given what is known of them from the columns before `first`."""
         cdef Py_ssize_t j, k
         cdef double value
         for j in range(first, min(first + 4, i + 1)):
-            value = self.gram[i, j].real * self.scale[i] * self.scale[j] - known[j - first]
+            value = -known[j - first]
             for k in range(first, j):
                 value -= self.factor[i, k] * self.factor[j, k]
             if j < i:
