@@ -27,7 +27,6 @@ cdef class Panel:
     cdef Py_ssize_t needed  # columns from here on are left unread
     cdef bint exact, weighted
     cdef readonly Py_ssize_t counted  # rows of positive weight that `weigh` has seen
-    cdef readonly Py_ssize_t summed, carried  # panels that `add_products` has added, and its carries
 
     cdef Reader reader
     cdef list arrays  # that the reader points into

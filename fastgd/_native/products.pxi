@@ -82,23 +82,44 @@ cdef void add_panel_products(
         left += SHEET
 
 
-cpdef add_products(Panel panel, block, Py_ssize_t first, double[:, :, ::1] out):
-    """Add a block to a band of the lower triangle of the products, which is out[0] + out[1] and starts at row `first`.
+cpdef Py_ssize_t products_height(Py_ssize_t width):
+    """Return the rows of a panel: the whole of it, or a stripe, should fit the first cache."""
+    return 256 if width <= 10 else 128 if width < 48 else 192
 
-    It has the columns up to its last row, rounded up to a multiple of four.
-    """
-    cdef Py_ssize_t i, last = first + out.shape[1], size = out.shape[1] * out.shape[2], work = 0
-    require(0 <= first < last <= panel.width and out.shape[0] == 2 and out.shape[2] == round_up(last, 4))
-    cdef double* recent = &out[0, 0, 0]
-    panel.needed = max(last, panel.origin + 1)
-    panel.read(block)
-    with nogil:
-        while panel.advance():
-            if panel.summed and panel.summed % CARRY == 0:
-                panel.carried += 1
-                for i in range(size):
-                    recent[i], recent[size + i] = 0, recent[size + i] + recent[i]
-            panel.summed += 1
-            panel.weigh()
-            add_panel_products(panel, first, last, recent, out.shape[2])
-            pause(&work, panel.rows * size)
+
+@cython.final
+cdef class Band:
+    """Rows `first` to `last` of the lower triangle of the products, over all the blocks that are added."""
+
+    cdef Panel panel
+    cdef Py_ssize_t first, last, panels
+    cdef cnp.ndarray recent, earlier  # the columns of both are rounded up to a multiple of four
+
+    def __cinit__(self, Panel panel, Py_ssize_t first, Py_ssize_t last):
+        require(0 <= first < last <= panel.width)
+        self.panel, self.first, self.last = panel, first, last
+        self.recent = new_matrix(last - first, round_up(last, 4), cnp.NPY_DOUBLE)
+
+    cpdef add(self, block):
+        cdef Py_ssize_t i, size = cnp.PyArray_SIZE(self.recent), pitch = self.recent.shape[1], work = 0
+        cdef Panel panel = self.panel
+        panel.needed = max(self.last, panel.origin + 1)
+        panel.read(block)
+        if self.earlier is None and panel.reader.rows > (CARRY - self.panels) * panel.height:
+            self.earlier = new_matrix(self.last - self.first, pitch, cnp.NPY_DOUBLE)
+        cdef double* recent = <double*>self.recent.data
+        cdef double* earlier = NULL if self.earlier is None else <double*>self.earlier.data
+        with nogil:
+            while panel.advance():
+                for i in range(size if self.panels and self.panels % CARRY == 0 else 0):
+                    recent[i], earlier[i] = 0, earlier[i] + recent[i]
+                self.panels += 1
+                panel.weigh()
+                add_panel_products(panel, self.first, self.last, recent, pitch)
+                pause(&work, panel.rows * size)
+
+    cpdef cnp.ndarray finish(self):
+        """Return the sums, with up to three columns to spare."""
+        if self.earlier is not None:
+            self.recent += self.earlier
+        return self.recent

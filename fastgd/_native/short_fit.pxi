@@ -19,19 +19,20 @@ def short_fit(
     if not fit_intercept:
         cnp.PyArray_FILLWBYTE(shift, 0)
     basis = make_basis(shift, exponent, weight_exponent)
-    cdef Py_ssize_t height = EXACT_HEIGHT if exact else 128 if width > 10 else 256
+    cdef Py_ssize_t height = EXACT_HEIGHT if exact else products_height(width)
     cdef Panel panel = Panel(variables, targets, min(rows, height), basis, exact)
     result = new_matrix(width, width, cnp.NPY_CDOUBLE)
     cdef pair[:, ::1] sums = result
-    cdef double[:, :, ::1] band
+    cdef const double* rounded
     if exact:
         add_exact_products(panel, block, 0, sums)
     else:
-        band = new_matrix(2 * width, round_up(width, 4), cnp.NPY_DOUBLE).reshape(2, width, -1)
-        add_products(panel, block, 0, band)
+        band = Band(panel, 0, width)
+        band.add(block)
+        rounded = <double*>band.finish().data
         for i in range(width):
             for j in range(i + 1):
-                sums[i, j] = band[0, i, j] + band[1, i, j]
+                sums[i, j] = rounded[i * round_up(width, 4) + j]
     copy_lower_to_upper(sums)
     if not is_well_placed(sums, fit_intercept):
         return None

@@ -137,17 +137,18 @@ def add_rows(pair[:, ::1] matrix, const Py_ssize_t[:, ::1] moves, const pair[::1
             pause(&work, WIDE_WORK * width)
 
 
-cdef void copy_lower_to_upper(pair[:, ::1] matrix) noexcept nogil:
-    cdef Py_ssize_t i, j, top = 0
-    while top < matrix.shape[0]:  # in strips, so that both the reads and the writes use whole cache lines
-        for j in range(min(top + 16, matrix.shape[0])):
-            for i in range(max(top, j + 1), min(top + 16, matrix.shape[0])):
+cdef void copy_lower_to_upper(pair[:, ::1] matrix, Py_ssize_t top=0, Py_ssize_t bottom=PY_SSIZE_T_MAX) noexcept nogil:
+    cdef Py_ssize_t i, j
+    bottom = min(bottom, matrix.shape[0])
+    while top < bottom:  # in strips, so that both the reads and the writes use whole cache lines
+        for j in range(min(top + 16, bottom)):
+            for i in range(max(top, j + 1), min(top + 16, bottom)):
                 matrix[j, i] = matrix[i, j]
         top += 16
 
 
-def mirror(pair[:, ::1] matrix):
-    """Make a square matrix symmetric, from its lower triangle."""
-    require(matrix.shape[0] == matrix.shape[1])
+def mirror(pair[:, ::1] matrix, Py_ssize_t top=0, Py_ssize_t bottom=PY_SSIZE_T_MAX):
+    """Make a square matrix symmetric, from its lower triangle or from some rows of that."""
+    require(matrix.shape[0] == matrix.shape[1] and top >= 0)
     with nogil:
-        copy_lower_to_upper(matrix)
+        copy_lower_to_upper(matrix, top, bottom)

@@ -6,6 +6,7 @@ from fastgd._sources.basis import Basis
 from fastgd._sources.moments import moments_from
 from fastgd._sources.partitions import Source
 from fastgd._sources.precision import AMPLIFICATION, UNEXPLAINED
+from fastgd._sources.products import row_cost
 from fastgd._sources.rows import Rows
 from fastgd._sources.terms import Terms
 from fastgd._sources.threads import SHORTEST_TASK
@@ -24,7 +25,7 @@ def solve_short(rows: Source, terms: Terms, problem: Problem) -> Solution | None
     if type(rows) is not Rows or type(alpha) is not float or not terms.is_linear:
         return None
     n, p, width = rows.n_rows, terms.count, terms.count + rows.n_targets
-    if n <= p or width >= MOST_COLUMNS or n * (3 + width + width * width / 32) > 2 * SHORTEST_TASK:
+    if n <= p or width >= MOST_COLUMNS or n * row_cost(0, 1 + width) > 2 * SHORTEST_TASK:
         return None
     limits = _IN_106_BITS if n <= EXACT_ROWS else _IN_FLOAT64
     found = kernel.short_fit(rows.whole(), n, p, rows.n_targets, rows.X.eps, alpha, fit_intercept, Basis, limits)

@@ -10,7 +10,7 @@ from fastgd._native.wide import Floats, Pairs
 from fastgd._sources.basis import Basis
 from fastgd._sources.rows import Rows
 from fastgd._sources.table import Array
-from fastgd._sources.threads import fold, split
+from fastgd._sources.threads import fold, share, split
 
 BAND = 528  # rows of the products that one task sums; each band reads X again, but bounds a thread's memory
 EXACT_EFFORT = 5  # times that of float64
@@ -26,17 +26,22 @@ class Products(NamedTuple):
     factor: Any = None  # the Cholesky factor of the sums, if one was made and still holds
 
 
+def row_cost(first: int, last: int) -> float:
+    """Return the cycles that a row of X adds to a band of the products, in float64."""
+    return 2 + last + (last - first) * (last + first) / 32
+
+
 def float_products(rows: Rows, basis: Basis) -> Products:
     width = rows.width(basis)
-    height = 256 if width <= 10 else 128 if width < 48 else 192  # the whole panel, or a stripe, fits the first cache
+    height = kernel.products_height(width)
 
     def work(task: Task) -> tuple[Array, int]:
         first, last, chosen = task
         panel = kernel.Panel(rows.X.n_columns, rows.n_targets, min(height, rows.n_rows), basis)
-        band = np.zeros((2, last - first, -(-last // 4) * 4))
+        band = kernel.Band(panel, first, last)
         for step in rows.reads(chosen, height):
-            kernel.add_products(panel, rows.block(step), first, band)
-        return (band.sum(axis=0) if panel.carried else band[0])[:, :last], panel.counted
+            band.add(rows.block(step))
+        return band.finish()[:, :last], panel.counted
 
     return Products(*_sum_bands(rows, work, 0, width, 1), basis)
 
@@ -64,7 +69,7 @@ def _sum_bands(
     tasks: list[Task] = []
     for first in range(top, bottom, BAND):
         last = min(first + BAND, bottom)
-        cost = effort * (2 + last + (last - first) * (last + first) / 32)
+        cost = effort * row_cost(first, last)
         tasks += [(first, last, chosen) for chosen in split(rows.n_rows, cost, (last - first) * last)]
     if len(tasks) == 1:
         band, counted = work(tasks[0])
@@ -79,5 +84,5 @@ def _sum_bands(
 
         fold(work, tasks, absorb, rows.n_jobs)
     if top == 0:
-        kernel.mirror(sums)
+        share(lambda first: kernel.mirror(sums, first, first + BAND), range(0, bottom, BAND)[::-1], rows.n_jobs)
     return sums, counted

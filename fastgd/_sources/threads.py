@@ -43,7 +43,7 @@ def split(n_rows: int, row_cost: float, task_cost: float, most_rows: int = MOST_
     if cost < 2 * (SHORTEST_TASK + 10 * task_cost) and n_rows <= most_rows:
         return [slice(0, n_rows)]
     affordable = cost / (3 * SHORTEST_TASK + 200 * task_cost) // 2 * 2  # two tasks are worth more overhead than many
-    count = max(min(affordable, USUAL_TASKS), 2, cost / LONGEST_TASK, n_rows / most_rows)
+    count = max(min(affordable, USUAL_TASKS), 2, cost / (LONGEST_TASK + 200 * task_cost), n_rows / most_rows)
     count = min(2 * math.ceil(count / 2), n_rows)
     edges = [n_rows * k // count for k in range(count + 1)]
     return [slice(start, stop) for start, stop in itertools.pairwise(edges)]
