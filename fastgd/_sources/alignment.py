@@ -123,9 +123,11 @@ def _length(part: Any) -> int:
 
 
 def _gather(label: str, parts: list[Any]) -> Array:
-    arrays = []
-    for part in parts:
-        table = read_table(part, label)
+    arrays, tables = [], [read_table(part, label) for part in parts]
+    named = {tuple(table.names): None for table in tables if table.names and table.n_rows and table.n_columns > 1}
+    if len(named) > 1:
+        raise ValueError(f"The partitions of {label} differ in their names: {[*named]}. Give all the same columns.")
+    for table in tables:
         columns = table.take(slice(None))
         arrays.append(columns[0] if table.is_vector or columns[0].ndim == 2 else np.column_stack(columns))
     return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)

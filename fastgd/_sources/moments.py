@@ -14,9 +14,10 @@ from fastgd._sources.basis import Basis, exponent_of
 from fastgd._sources.partitions import Partitions, Source, open_source
 from fastgd._sources.precision import sum_products
 from fastgd._sources.rows import Rows, join_column_sums
+from fastgd._sources.table import Table
 from fastgd._sources.terms import Terms, require_memory, terms_of
 
-FORMAT = 1
+FORMAT = 2
 SURELY_FITS = 2000  # columns
 
 
@@ -34,6 +35,8 @@ class Moments:
         The columns of X and of y.
     feature_names : list or None
         The names of X's columns, if it had any.
+    target_names : list of str or None
+        Those of y's columns, if it had several.
 
     Examples
     --------
@@ -44,7 +47,7 @@ class Moments:
     """
 
     __module__ = "fastgd"
-    __slots__ = ("basis", "dtype", "eps", "feature_names", "n_rows", "sums", "terms", "y_is_vector")
+    __slots__ = ("basis", "dtype", "eps", "feature_names", "n_rows", "sums", "target_names", "terms", "y_is_vector")
 
     sums: Wide  # of [1, terms, y], as the basis reads them
     basis: Basis
@@ -53,6 +56,7 @@ class Moments:
     eps: Floats  # the rounding of each column of X
     dtype: np.dtype
     feature_names: Sequence[Any] | None
+    target_names: list[str] | None
     y_is_vector: bool
 
     def __init__(self) -> None:
@@ -96,6 +100,7 @@ class Moments:
             eps=np.minimum(self.eps, other.eps),  # as if the rows had been joined, in the finer dtype
             dtype=np.promote_types(self.dtype, other.dtype),
             feature_names=other.feature_names if self.feature_names is None else self.feature_names,
+            target_names=self.target_names or other.target_names,
         )
 
     def __radd__(self, zero: int) -> Moments:
@@ -110,6 +115,7 @@ class Moments:
                 "degree": terms.degree,
                 "interaction_only": terms.interaction_only,
                 "column names": moments.feature_names if self.feature_names and other.feature_names else None,
+                "target names": moments.target_names if self.target_names and other.target_names else None,
             }
 
         for (what, mine), theirs in zip(layout(self).items(), layout(other).values(), strict=True):
@@ -171,6 +177,7 @@ class Moments:
             "eps": self.eps,
             "dtype": self.dtype.name,
             "feature_names": self.feature_names,
+            "target_names": self.target_names,
             "y_is_vector": self.y_is_vector,
         }
 
@@ -182,11 +189,8 @@ class Moments:
         shift, exponent = np.array(state["shift"], np.float64), np.array(state["exponent"], np.intc)
         self.basis = Basis(shift, exponent, state["weight_exponent"], self.terms.recipes)
         self.eps, self.dtype = np.array(state["eps"], np.float64), np.dtype(state["dtype"])
-        self.n_rows, self.feature_names, self.y_is_vector = (
-            state["n_rows"],
-            state["feature_names"],
-            state["y_is_vector"],
-        )
+        self.n_rows, self.y_is_vector = state["n_rows"], state["y_is_vector"]
+        self.feature_names, self.target_names = state["feature_names"], state.get("target_names")  # not in format 1
 
 
 def require_format(found: int, newest: int) -> None:
@@ -208,7 +212,9 @@ def summarise(source: Source, terms: Terms, *, with_range: bool = False) -> Summ
     """Return the moments, from one computation of each partition if the source is lazy."""
     if isinstance(source, Partitions):
         layout = terms.variables, terms.degree, terms.interaction_only
-        return source.reduce(functools.partial(_summarise_partition, layout, with_range), _merge)
+        summed = source.reduce(functools.partial(_summarise_partition, layout, with_range), _merge)
+        names = summed.moments.target_names or _target_names(source.y_columns())  # a y that was cut anew has lost them
+        return summed._replace(moments=summed.moments._replace(target_names=names))
     if terms.count + source.n_targets > SURELY_FITS:
         require_memory(terms.count + source.n_targets, f"X and y have {terms.count + source.n_targets:,} columns")
     products = sum_products(source, terms.recipes)
@@ -231,7 +237,13 @@ def moments_from(rows: Rows, terms: Terms, sums: Pairs, count: int, basis: Basis
     X, moments = rows.X, object.__new__(Moments)
     moments.sums, moments.n_rows, moments.basis, moments.terms = Wide(sums), count, basis, terms
     moments.eps, moments.dtype, moments.feature_names, moments.y_is_vector = X.eps, X.dtype, X.names, rows.y.is_vector
+    moments.target_names = _target_names(rows.y)
     return moments
+
+
+def _target_names(y: Table) -> list[str] | None:
+    """One target cannot be taken for another, so its name is free to change."""
+    return None if y.names is None or y.n_columns == 1 else [str(name) for name in y.names]
 
 
 def moved(moments: Moments, basis: Basis) -> Moments:

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastgd._sources.alignment import Graph, is_lazy, is_lazy_array, known_lengths
-from fastgd._sources.reading import UnequalLengthsError, read_rows
+from fastgd._sources.reading import UnequalLengthsError, read_rows, read_table
 from fastgd._sources.rows import Rows
+from fastgd._sources.table import Table
 
 FAN_IN = 8  # results that one task merges: more makes fewer tasks, but holds more at once
 
@@ -35,6 +36,11 @@ class Partitions:
             read_rows(_without_rows(X, "X"), _without_rows(y, "y"), may_be_empty=True)
         if is_lazy(weights):
             read_rows(_without_rows(X, "X"), None, _without_rows(weights, "sample_weight"), may_be_empty=True)
+
+    def y_columns(self) -> Table:
+        """Return a table that has y's columns, without computing any of its rows."""
+        y = self.data[1]
+        return read_table(_without_rows(y, "y") if is_lazy(y) else y, "y")
 
     def reduce(self, measure: Callable[[Rows], Any], merge: Callable[[Any, Any], Any]) -> Any:
         """Measure each partition that has rows, and merge the results as a tree."""

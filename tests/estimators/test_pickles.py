@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import sklearn
 from exact import exact_theta, polynomial_terms, theta_error
-from fixtures.write_pickles import FRAME, WIDE, X, fitted, weights, y
+from fixtures.write_pickles import FRAME, TARGETS, WIDE, X, fitted, weights, y
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
@@ -28,7 +28,7 @@ def round_trip(model, protocol=None):
     return PublicOnly(io.BytesIO(pickle.dumps(model, protocol))).load()
 
 
-@pytest.fixture(params=["format1", "this version"])
+@pytest.fixture(params=["format1", "format2", "this version"])
 def load(request):
     if request.param == "this version":
         return lambda name: round_trip(fitted()[name])
@@ -79,6 +79,13 @@ def test_moments(load):
     moments = load("moments")
     assert (moments.n_rows, moments.feature_names) == (len(X), ["area", "age"])
     assert_solves(Ridge(50).fit_moments(moments + Moments.of(FRAME, y, weights)), FRAME, X, 25)
+
+
+@pytest.mark.parametrize("load", ["format2", "this version"], indirect=True)
+def test_moments_keep_the_names_of_their_targets(load):
+    assert (load("targets") + Moments.of(X, TARGETS)).target_names == ["price", "rent"]
+    with pytest.raises(ValueError, match="target names"):
+        load("targets") + Moments.of(X, TARGETS[["rent", "price"]])
 
 
 def test_dual(load):

@@ -2,6 +2,7 @@ import json
 import pickle
 
 import dask.array as da
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
@@ -293,6 +294,34 @@ def test_a_refused_batch_leaves_the_model_as_it_was(model, spoil, message):
         model.partial_fit(*spoil(frame[20:], y[20:]))
     assert pickle.dumps(model) == before
     assert error(model.partial_fit(frame[20:], y[20:]), X, y) < 1e-10
+
+
+@pytest.mark.parametrize("first", ["fit", "fit_gd", "partial_fit"])
+@pytest.mark.parametrize("partitions", [(0, 0), (2, 0), (2, 2), (2, 3)], ids=str)
+def test_swapped_targets_are_refused(first, partitions):
+    rng = np.random.default_rng(0)
+    X, Y = pd.DataFrame(rng.normal(size=(30, 2))), pd.DataFrame(rng.normal(size=(30, 2)), columns=["price", "rent"])
+
+    def batch(*frames):
+        return [dd.from_pandas(part, count) if count else part for part, count in zip(frames, partitions, strict=True)]
+
+    model = getattr(LinearRegression(), first)(*batch(X, Y)).partial_fit(X, Y.to_numpy())
+    with pytest.raises(ValueError, match=r"target names: \['price', 'rent'\] and \['rent', 'price'\]"):
+        model.partial_fit(*batch(X, Y[["rent", "price"]]))
+    assert_allclose(model.partial_fit(*batch(X, Y)).coef_, LinearRegression().fit(X, Y).coef_)
+
+
+@pytest.mark.parametrize("partitions", [2, 3])
+def test_targets_swapped_between_partitions_are_refused(partitions):
+    Y = pd.DataFrame(np.arange(12.0).reshape(6, 2), columns=["price", "rent"])
+    lazy = dd.from_map(lambda step: Y[Y.columns[::step]], [1, -1], meta=Y[:0], enforce_metadata=False)
+    with pytest.raises(ValueError, match=r"differ in their.* names"):
+        LinearRegression().fit(da.arange(12.0, chunks=12 // partitions)[:, None], lazy)
+
+
+def test_a_single_target_may_change_its_name():
+    model = LinearRegression().partial_fit([[0], [1]], pd.DataFrame({"monday": [1, 3]}))
+    assert_allclose(model.partial_fit([[2]], pd.DataFrame({"tuesday": [5]})).coef_, [[2]])
 
 
 def test_another_width_or_degree_is_refused():
