@@ -1,14 +1,16 @@
 """Read data frames column by column, without a copy of the whole."""
 
 import decimal
+import functools
 import numbers
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
 
 from fastgd._sources.arrays import CAST_WITH_LOSS
+from fastgd._sources.rows import BLOCK_VALUES
 from fastgd._sources.table import (
     FLOAT32,
     FLOAT64,
@@ -21,7 +23,9 @@ from fastgd._sources.table import (
     name_column,
 )
 
-SMALL_FRAME = 2**16  # values; copying this many is quicker than visiting the columns one by one
+# A small frame is copied in one call, since a visit to each column costs as much as copying this many of its rows.
+PANDAS_ROWS, POLARS_ROWS = 2**15, 2**11
+POLARS_SERIAL = 2**14  # values; Polars writes rows on one thread, and for so few that beats waking the others
 BEYOND_NUMPY = (nw.Decimal, nw.Int128, nw.UInt128)
 
 Column = tuple[Array | Lazy, np.dtype]  # the values, and the dtype that says how they were rounded
@@ -30,51 +34,94 @@ Column = tuple[Array | Lazy, np.dtype]  # the values, and the dtype that says ho
 def read_frame(data: Any, label: str) -> Table | None:
     """Return a table for a frame or a series, and None for anything else."""
     kinds = nw.dependencies
-    read: Callable[[Any], Column | None]
+    if pd := kinds.get_pandas():
+        if isinstance(data, pd.DataFrame):
+            return _pandas_frame(data, label)
+        if isinstance(data, pd.Series):
+            return _vector(data, data.name, _pandas_column, label)
+    if pl := kinds.get_polars():
+        if isinstance(data, pl.DataFrame):
+            return _polars_frame(data, label)
+        if isinstance(data, pl.Series):
+            return _vector(data, data.name, _polars_column, label)
+        if isinstance(data, pl.LazyFrame):
+            raise ValueError(f"{label} is a LazyFrame. Call .collect() on it, or pass its batches to partial_fit.")
+    if pa := kinds.get_pyarrow():
+        if isinstance(data, pa.Table | pa.RecordBatch):
+            return _columns(data.columns, data.column_names, len(data), _arrow_column, label)
+        if isinstance(data, pa.ChunkedArray | pa.Array):
+            return _vector(data, None, _arrow_column, label)
     if kinds.is_narwhals_dataframe(data) or kinds.is_narwhals_series(data):
-        data = data.to_native()
-    if kinds.is_pandas_dataframe(data):
-        names = data.columns.tolist()
-        if (whole := _as_one_array(data)) is not None:
-            return Table([whole], len(whole), len(names), [whole.dtype], names)
-        series, read = [column for _, column in data.items()], _pandas_column
-    elif kinds.is_pandas_series(data):
-        names, series, read = [data.name], [data], _pandas_column
-    elif (pa := kinds.get_pyarrow()) and isinstance(data, pa.Table | pa.RecordBatch):
-        names, series, read = data.column_names, data.columns, _arrow_column
-    elif pa and isinstance(data, pa.ChunkedArray | pa.Array):
-        names, series, read = [None], [data], _arrow_column
-    elif kinds.is_polars_dataframe(data) and _is_small_and_plain(data):
-        return Table([data.to_numpy()], data.height, data.width, [FLOAT64], data.columns)
-    elif kinds.is_polars_dataframe(data):
-        names, series, read = data.columns, data.get_columns(), _polars_column
-    elif kinds.is_polars_series(data):
-        names, series, read = [data.name], [data], _polars_column
-    elif kinds.is_into_series(data):
-        series = [nw.from_native(data, series_only=True)]
-        names, read = [series[0].name], _narwhals_column
-    elif kinds.is_into_dataframe(data):
+        return read_frame(data.to_native(), label)
+    if kinds.is_into_series(data):
+        series = nw.from_native(data, series_only=True)
+        return _vector(series, series.name, _narwhals_column, label)
+    if kinds.is_into_dataframe(data):
         frame = nw.from_native(data, eager_only=True)
-        names, series, read = frame.columns, list(frame.iter_columns()), _narwhals_column
-    elif kinds.is_polars_lazyframe(data):
-        raise ValueError(f"{label} is a LazyFrame. Call .collect() on it, or pass its batches to partial_fit.")
-    else:
-        return None
+        return _columns(frame.iter_columns(), frame.columns, len(frame), _narwhals_column, label)
+    return None
 
-    parts, dtypes, is_vector = [], [], not hasattr(type(data), "columns")
-    for j, column in enumerate(series):
+
+def _vector(series: Any, name: Any, read: Callable[[Any], Column | None], label: str) -> Table:
+    if (found := read(series)) is None:
+        raise _not_numeric(series, label if name in (None, "") else f"{label} {name_column([name], 0)}")
+    return Table([found[0]], len(series), 1, [found[1]], [name], True)
+
+
+def _columns(
+    columns: Iterable[Any], names: list[Any], n_rows: int, read: Callable[[Any], Column | None], label: str
+) -> Table:
+    parts, dtypes = [], []
+    for j, column in enumerate(columns):
         if (found := read(column)) is None:
-            where = label if is_vector and names[0] in (None, "") else f"{label} {name_column(names, j)}"
-            kind = column.type if read is _arrow_column else column.dtype
-            raise NotNumericError(
-                f"{where} holds text, dates or other values that are not real numbers ({kind}). "
-                "Encode it as numbers, or drop it."
-            )
+            raise _not_numeric(column, f"{label} {name_column(names, j)}")
         parts.append(found[0])
         dtypes.append(found[1])
-    if read is _pandas_column and not is_vector and _omits_zeros(series):
-        return SparseFrame(parts, len(data), len(parts), dtypes, names, frame=data)
-    return Table(parts, len(data), len(parts), dtypes, names, is_vector)
+    return Table(parts, n_rows, len(parts), dtypes, names)
+
+
+def _not_numeric(column: Any, where: str) -> NotNumericError:
+    kind = column.dtype if hasattr(column, "dtype") else column.type
+    return NotNumericError(
+        f"{where} holds text, dates or other values that are not real numbers ({kind}). "
+        "Encode it as numbers, or drop it."
+    )
+
+
+def _is_small(shape: tuple[int, int], most_rows: int) -> bool:
+    """A wide frame counts as small for longer: its copy is no larger than its moments would be."""
+    rows, columns = shape
+    return rows <= most_rows and rows * columns <= (SMALL_WIDE if rows <= 2 * columns else BLOCK_VALUES)
+
+
+def _pandas_frame(frame: Any, label: str) -> Table:
+    names = frame.columns.tolist()
+    if (whole := _as_one_array(frame)) is not None:
+        return Table([whole], len(whole), len(names), [whole.dtype], names)
+    series = [column for _, column in frame.items()]
+    table = _columns(series, names, len(frame), _pandas_column, label)
+    if _omits_zeros(series):
+        return SparseFrame(table.parts, table.n_rows, table.n_columns, table.dtypes, names, frame=frame)
+    return table
+
+
+def _as_one_array(frame: Any) -> Array | None:
+    """Return a pandas frame of plain dtypes as an array, if that takes no large copy and hides no column's rounding."""
+    shape = frame.shape
+    is_small = _is_small(shape, PANDAS_ROWS)
+    if is_small and shape[1] == 1:  # it has its column's dtype, which is slow to ask for
+        array = frame.to_numpy()
+        return array if array.dtype.kind in "fiub" else None
+    dtypes = set(frame.dtypes.tolist())
+    if not all(isinstance(dtype, np.dtype) and dtype.kind in "fiub" for dtype in dtypes):
+        return None
+    if len(dtypes) != 1:
+        return frame.to_numpy(FLOAT64) if is_small and _round_alike(dtypes) else None
+    if not is_small:
+        top = frame.iloc[:1]
+        if not np.may_share_memory(top.to_numpy(), top.to_numpy()):
+            return None
+    return frame.to_numpy()
 
 
 def _omits_zeros(series: list[Any]) -> bool:
@@ -82,39 +129,12 @@ def _omits_zeros(series: list[Any]) -> bool:
     fills = (getattr(column.dtype, "fill_value", None) for column in series)
     if not series or not all(_is_number(type(fill)) and fill == 0 for fill in fills):
         return False
-    kinds = {column.dtype.subtype for column in series}
-    return kinds == {FLOAT32} or _round_as_float64(kinds)
+    return _round_alike({column.dtype.subtype for column in series})
 
 
-def _round_as_float64(dtypes: set[np.dtype]) -> bool:
-    return all(dtype.kind in "iub" or dtype == FLOAT64 for dtype in dtypes)
-
-
-def _is_small(frame: Any) -> bool:
-    """A wide frame counts as small for longer: its copy is no larger than its moments would be."""
-    rows, columns = frame.shape
-    return rows * columns <= (SMALL_WIDE if rows <= 2 * columns else SMALL_FRAME)
-
-
-def _is_small_and_plain(frame: Any) -> bool:
-    """Tell whether a Polars frame is best converted in one call."""
-    import polars as pl
-
-    return _is_small(frame) and set(frame.dtypes) <= {pl.Float64(), pl.Int64()}
-
-
-def _as_one_array(frame: Any) -> Array | None:
-    """Return a pandas frame of plain dtypes as an array, if that takes no large copy and hides no column's rounding."""
-    dtypes = set(frame.dtypes.tolist())
-    if not all(isinstance(dtype, np.dtype) and dtype.kind in "fiub" for dtype in dtypes):
-        return None
-    if len(dtypes) != 1:
-        return frame.to_numpy(FLOAT64) if _is_small(frame) and _round_as_float64(dtypes) else None
-    if not _is_small(frame):
-        top = frame.iloc[:1]
-        if not np.may_share_memory(top.to_numpy(), top.to_numpy()):
-            return None
-    return frame.to_numpy()
+def _round_alike(dtypes: set[Any]) -> bool:
+    """Tell whether one array can hold columns of these dtypes, and still say how each was rounded."""
+    return dtypes == {FLOAT32} or all(dtype.kind in "iub" or dtype == FLOAT64 for dtype in dtypes)
 
 
 def _is_number(kind: type) -> bool:
@@ -172,9 +192,26 @@ def _arrow_column(column: Any) -> Column | None:
     return Lazy(convert), dtype
 
 
+@functools.cache
+def _polars_dtypes() -> dict[type, np.dtype]:
+    """Return NumPy's dtype for each of the Polars types that convert, alone or together, to plain numbers."""
+    names = "Float64", "Float32", "Int64", "Int32", "Int16", "Int8", "UInt32", "UInt16", "UInt8"
+    return {getattr(nw.dependencies.get_polars(), name): np.dtype(name.lower()) for name in names}
+
+
+def _polars_frame(frame: Any, label: str) -> Table:
+    rows, columns = shape = frame.shape
+    if _is_small(shape, POLARS_ROWS):
+        dtypes = set(map(_polars_dtypes().get, set(map(type, frame.dtypes))))
+        if None not in dtypes and _round_alike(dtypes):
+            whole = frame.to_numpy(order="c" if rows * columns <= POLARS_SERIAL else "fortran")
+            return Table([whole], rows, columns, [whole.dtype], frame.columns)
+    return _columns(frame.get_columns(), frame.columns, rows, _polars_column, label)
+
+
 def _polars_column(series: Any) -> Column | None:
     """Take a view of a plain column directly, in a fifth of the time that Narwhals needs."""
-    if series.dtype.is_float() and series.n_chunks() == 1 and not series.has_nulls():
+    if type(series.dtype) in _polars_dtypes() and series.n_chunks() == 1 and not series.has_nulls():
         array = series.to_numpy()
         return array, array.dtype
     return _narwhals_column(nw.from_native(series, series_only=True))

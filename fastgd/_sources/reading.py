@@ -1,7 +1,9 @@
 """Check the user's X, y and weights, and open them as rows."""
 
+import functools
 import numbers
 import sys
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -14,13 +16,18 @@ from fastgd._sources.table import FLOAT64, Array, SparseFrame, Table
 _PLAIN = (FLOAT64,)
 
 
+@functools.cache
+def _frame_reader() -> Callable[[Any, str], Table | None]:
+    from fastgd._sources.frames import read_frame  # here, since Narwhals is slow to import and arrays need none
+
+    return read_frame
+
+
 def read_table(data: Any, label: str) -> Table:
-    if not isinstance(data, np.ndarray | list | tuple):
+    if not isinstance(data, (np.ndarray, list, tuple)):
         if is_sparse(data):
             raise TypeError(f"Sparse data was passed for {label}, but dense data is required. Use .toarray().")
-        from fastgd._sources.frames import read_frame  # here, since Narwhals is slow to import and arrays need none
-
-        if (table := read_frame(data, label)) is not None:
+        if (table := _frame_reader()(data, label)) is not None:
             return table
     return read_array(data, label)
 

@@ -100,6 +100,42 @@ def test_frames_with_series_as_y_and_weights(convert):
 
 
 @every_frame
+def test_one_column_and_one_row(convert):
+    frame = convert(labelled(X[:, :1]))
+    model, theta = LinearRegression().fit(frame, y), exact_theta(X[:, :1], y)
+    assert theta_error(model._theta, theta, X[:, :1], y) < 1e-12
+    assert_allclose(model.predict(frame[:1]), theta[0] + theta[1] * X[:1, 0], rtol=1e-12, strict=True)
+
+
+@pytest.mark.parametrize("kind", ["pandas in blocks", "pandas int and float", "Polars", "Polars int and float"])
+@pytest.mark.parametrize(("n", "p"), [(2048, 8), (2048, 9), (2049, 9), (32_768, 8), (32_769, 7)])
+def test_frames_on_both_sides_of_being_copied(kind, n, p):
+    values = np.random.default_rng(5).integers(0, 60, (n, p)).astype(float)
+    frame, slopes = FRAMES[kind](labelled(values)), np.arange(1, 1 + p)
+    model = LinearRegression().fit(frame, 3 + values @ slopes)
+    assert_allclose(model._theta, [3, *slopes], rtol=1e-10)
+    assert_allclose(model.predict(frame), 3 + values @ slopes, rtol=1e-10)
+
+
+def test_long_columns_of_both_float_types():
+    values = np.random.default_rng(6).integers(0, 60, (3000, 5)).astype(float)
+    model = LinearRegression().fit(labelled(values), values.sum(axis=1))
+    for dtypes in (["float32"], ["float32", "float64"], ["float64", "float32"]):
+        assert_allclose(model.predict(pl.from_pandas(cycled(labelled(values), dtypes))), values.sum(axis=1), rtol=1e-12)
+
+
+@pytest.mark.parametrize("dtype", [pl.Int8, pl.UInt8, pl.Int16, pl.UInt16, pl.Int32, pl.UInt32, pl.UInt64], ids=str)
+@pytest.mark.parametrize("other", [pl.Int8, pl.UInt32, pl.Int64, pl.Float64], ids=str)
+def test_polars_integers_of_any_two_types(dtype, other):
+    frame = pl.from_numpy(X).cast(dtype).cast({"column_1": other})
+    model = LinearRegression().fit(frame, y, weights)
+    assert theta_error(model._theta, THETA, X, y) < 1e-12
+    assert model.coef_.dtype == np.float64
+    with pytest.raises(ValueError, match=r"missing value\) at row 1, column 0"):
+        model.predict(frame.with_columns(frame["column_0"].scatter(1, None)))
+
+
+@every_frame
 def test_a_frame_of_targets_and_polynomial_descent(convert):
     Y = np.column_stack([y, weights])
     model = PolynomialRegression(alpha=1).fit_gd(convert(labelled(X)), convert(labelled(Y)))
@@ -248,6 +284,8 @@ def test_a_missing_pandas_value_is_located(dtype):
     frame.loc[201, "c2"] = np.nan
     with pytest.raises(ValueError, match=r"missing value\) at row 201, column 2 \('c2'\)"):
         LinearRegression().fit(frame.astype(dtype), y)
+    with pytest.raises(ValueError, match=r"missing value\) at row 201, column 0 \('c2'\)"):
+        LinearRegression().fit(frame[["c2"]].astype(dtype), y)
 
 
 NOT_NUMBERS = {
@@ -268,6 +306,8 @@ def test_a_column_that_holds_no_numbers_is_named(convert, column):
     frame = convert(pa.table({"area": [1.0, 2.0], "sold": column}))
     with pytest.raises(ValueError, match=r"X column 1 \('sold'\) holds text, dates"):
         LinearRegression().fit(frame, [1, 2])
+    with pytest.raises(ValueError, match=r"X column 0 \('sold'\) holds text, dates"):
+        LinearRegression().fit(convert(pa.table({"sold": column})), [1, 2])
     with pytest.raises(ValueError, match=r"^y .*holds text, dates"):
         LinearRegression().fit([[1], [2]], frame["sold"])
 
