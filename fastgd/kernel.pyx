@@ -1,133 +1,131 @@
 # The residual, loss and gradient of reference.py, as loops that run without the GIL.
 #
-# The rows arrive a few at a time, in a panel (_native/panel.pxi). Its X is a set of contiguous `lines`, which are rows
-# or columns as memory has them, so X @ v and X.T @ v are the same two loops with their parts exchanged.
+# The rows arrive a few at a time. Their X is a set of contiguous lines (_native/lines.pxi), which are rows or columns
+# as memory has them, so X @ v and X.T @ v are the same two loops with their parts exchanged.
 
 
 cdef inline void residual(
-    double intercept, const double[::1] slopes, const double[::1] y, double[::1] out, Panel panel
+    double intercept, const double* slopes, const Lines* X, const double* y, double* out
 ) noexcept nogil:
-    """out = intercept + X @ slopes - y"""
-    cdef Py_ssize_t i = 0
-    while i < panel.padded:
-        store(&out[i], splat(intercept) - load(&y[i]))
-        i += LANES
-    if panel.by_rows:
-        add_dots(panel.lines, &slopes[0], &out[0], &panel.reader)
+    """out = intercept + X @ slopes - y, padded with zeros to a whole vector."""
+    cdef Py_ssize_t i
+    for i in range(X.rows):
+        out[i] = intercept - y[i]
+    add_matmul(X, False, slopes, out)
+    store(out + X.rows, splat(0))
+
+
+cdef inline double loss(const double* residuals, const double* weighted, Py_ssize_t rows) noexcept nogil:
+    """Return sum(weights * residuals ** 2), given weighted = weights * residuals."""
+    return dot(weighted, residuals, rows)
+
+
+cdef inline void gradient(const Lines* X, const double* weighted, double* out) noexcept nogil:
+    """out += X.T @ (weights * residuals)"""
+    add_matmul(X, True, weighted, out)
+
+
+cdef inline void add_matmul(const Lines* X, bint transposed, const double* v, double* out) noexcept nogil:
+    """out += X @ v, or X.T @ v. `out` has room for eight more values, to which zeros may be added."""
+    if X.single:
+        add_groups(X, <const float*>NULL, X.by_rows != transposed, v, out)
     else:
-        add_combination(panel.lines, &slopes[0], &out[0], &panel.reader)
-    for i in range(panel.rows, panel.padded):
-        out[i] = 0
+        add_groups(X, <const double*>NULL, X.by_rows != transposed, v, out)
 
 
-cdef inline double loss(const double[::1] residuals, double[::1] weighted, Panel panel) noexcept nogil:
-    """Return sum(weights * residuals ** 2), and set weighted = weights * residuals."""
-    cdef Py_ssize_t i = 0
-    cdef const double* weights = panel.row_weights()
-    while i < panel.padded:
-        store(&weighted[i], load(weights + i) * load(&residuals[i]))
-        i += LANES
-    return dot(&weighted[0], &residuals[0], panel.padded)
-
-
-cdef inline void gradient(const double[::1] weighted, double[::1] out, Panel panel) noexcept nogil:
-    """out += [1, X].T @ (weights * residuals)"""
-    out[0] += dot(&weighted[0], &panel.columns[0, 0], panel.padded)
-    if panel.by_rows:
-        add_combination(panel.lines, &weighted[0], &out[1], &panel.reader)
+cdef inline void add_groups(
+    const Lines* X, const cython.floating* kind, bint as_dots, const double* v, double* out
+) noexcept nogil:
+    """Take the lines in groups, whose sizes are spelt out so that the compiler keeps each group in registers."""
+    cdef Py_ssize_t done, size = sizeof(kind[0])
+    cdef Py_ssize_t packed = X.columns if as_dots and X.by_rows and X.stride == X.columns * size else 0
+    if packed == 2:
+        add_short_dots(X, kind, 2, v, out)
+    elif packed == 3:
+        add_short_dots(X, kind, 3, v, out)
+    elif packed == 4:
+        add_short_dots(X, kind, 4, v, out)
+    elif as_dots:
+        done = add_dots(X, kind, 0, 8, v, out)
+        done = add_dots(X, kind, done, 3, v, out)
+        add_dots(X, kind, done, 1, v, out)
     else:
-        add_dots(panel.lines, &weighted[0], &out[1], &panel.reader)
+        done = add_combination(X, kind, 0, 8, v, out)
+        done = add_combination(X, kind, done, 3, v, out)
+        add_combination(X, kind, done, 1, v, out)
 
 
-cdef void add_dots(Lines lines, const double* v, double* out, Reader* reader) noexcept nogil:
-    """out += lines @ v, four lines at a time. `out` has room for a multiple of four."""
-    cdef Py_ssize_t i, j = 0, k, left = lines.length % LANES
-    cdef const double* line[4]
-    cdef vec sums[4]
-    while j < lines.count:
-        for k in range(4):
-            line[k], sums[k] = lines.starts[min(j + k, lines.count - 1)], splat(0)
+cdef inline Py_ssize_t add_dots(
+    const Lines* lines, const cython.floating* kind, Py_ssize_t j, int group, const double* v, double* out
+) noexcept nogil:
+    """out += lines @ v, for the whole groups from line j on. Return the line after them."""
+    cdef Lines X = lines[0]  # a copy, which no store to `out` can touch
+    cdef Py_ssize_t count = X.rows if X.by_rows else X.columns, length = X.columns if X.by_rows else X.rows
+    cdef Py_ssize_t i, k, left = length % LANES
+    cdef const cython.floating* line[8]
+    cdef vec sums[8]
+    while j + group <= count:
+        for k in range(8):
+            sums[k] = splat(0)
+        for k in range(group):
+            line[k] = <const cython.floating*>line_start(&X, j + k)
         i = 0
-        while i + LANES <= lines.length:
-            keep_pace(reader)
-            for k in range(4):
-                sums[k] = multiply_add(load(line[k] + i), load(v + i), sums[k])
+        while i + LANES <= length:
+            for k in range(group):
+                sums[k] = multiply_add(read_vector(line[k] + i, X.ahead), load(v + i), sums[k])
             i += LANES
         if left:
-            keep_pace(reader)
-            for k in range(4):
-                sums[k] = multiply_add(load_first(line[k] + i, left), load_first(v + i, left), sums[k])
-        add_totals(out + j, sums)
-        j += 4
+            for k in range(group):
+                sums[k] = multiply_add(read_first(line[k] + i, left, X.ahead), load_first(v + i, left), sums[k])
+        for k in range(0, group, 4):
+            add_totals(out + j + k, sums + k)
+        j += group
+    return j
 
 
-cdef void add_combination(Lines lines, const double* v, double* out, Reader* reader) noexcept nogil:
-    """out += v @ lines, four lines at a time. `out` has room for a whole number of vectors."""
-    cdef Py_ssize_t i, j = 0, k, left = lines.length % LANES
-    cdef const double* line[4]
-    cdef vec factors[4]
+cdef inline void add_short_dots(
+    const Lines* X, const cython.floating* kind, int length, const double* v, double* out
+) noexcept nogil:
+    """out += lines @ v, for lines that lie end to end and are too short for a vector: it takes several at once."""
+    cdef const cython.floating* values = <const cython.floating*>line_start(X, 0)
+    cdef Py_ssize_t j, k
+    cdef double sums
+    cdef double factors[4]
+    for k in range(length):
+        factors[k] = v[k]
+    for j in range(X.rows):
+        sums = values[j * length] * factors[0]
+        for k in range(1, length):
+            sums += values[j * length + k] * factors[k]
+        out[j] += sums
+
+
+cdef inline Py_ssize_t add_combination(
+    const Lines* lines, const cython.floating* kind, Py_ssize_t j, int group, const double* v, double* out
+) noexcept nogil:
+    """out += v @ lines, for the whole groups from line j on. Return the line after them."""
+    cdef Lines X = lines[0]
+    cdef Py_ssize_t count = X.rows if X.by_rows else X.columns, length = X.columns if X.by_rows else X.rows
+    cdef Py_ssize_t i, k, left = length % LANES
+    cdef const cython.floating* line[8]
+    cdef vec factors[8]
     cdef vec sums
-    while j < lines.count:
-        for k in range(4):
-            line[k] = lines.starts[min(j + k, lines.count - 1)]
-            factors[k] = splat(v[j + k] if j + k < lines.count else 0)
+    while j + group <= count:
+        if X.reader:
+            look_ahead(X.reader, group * length // 8)
+        for k in range(group):
+            line[k], factors[k] = <const cython.floating*>line_start(&X, j + k), splat(v[j + k])
         i = 0
-        while i + LANES <= lines.length:
-            keep_pace(reader)
-            sums = factors[0] * load(line[0] + i)
-            for k in range(1, 4):
-                sums = multiply_add(factors[k], load(line[k] + i), sums)
+        while i + LANES <= length:
+            sums = factors[0] * read_vector(line[0] + i, X.ahead)
+            for k in range(1, group):
+                sums = multiply_add(factors[k], read_vector(line[k] + i, X.ahead), sums)
             store(out + i, load(out + i) + sums)
             i += LANES
         if left:
-            keep_pace(reader)
             sums = splat(0)
-            for k in range(4):
-                sums = multiply_add(factors[k], load_first(line[k] + i, left), sums)
+            for k in range(group):
+                sums = multiply_add(factors[k], read_first(line[k] + i, left, X.ahead), sums)
             store(out + i, load(out + i) + sums)
-        j += 4
-
-
-def write_residuals(Panel panel, block, const double[:, ::1] theta, cnp.ndarray out):
-    """Write the block's residuals, which are its predictions if it has no y, and tell whether all are finite.
-
-    `theta` has a row for each target, which may begin with an intercept.
-    """
-    cdef Py_ssize_t k, targets = theta.shape[0], first = theta.shape[1] - panel.read_lines(block, 1)
-    cdef double[::1] residuals = panel.columns[panel.scratch]
-    cdef double intercept, poison = 0
-    cdef bint single = cnp.PyArray_TYPE(out) == cnp.NPY_FLOAT
-    cdef void* top = cnp.PyArray_DATA(out)
-    require(0 <= first <= 1 and cnp.PyArray_ISCARRAY(out) and (single or cnp.PyArray_TYPE(out) == cnp.NPY_DOUBLE))
-    require(out.ndim == 2 and out.shape[0] == panel.reader.rows and out.shape[1] == targets)
-    with nogil:
-        while panel.advance():
-            for k in range(targets):
-                intercept = theta[k, 0] if first else 0
-                residual(intercept, theta[k, first:], panel.columns[panel.target(k)], residuals, panel)
-                poison += dot(&residuals[0], &panel.columns[panel.zeros, 0], panel.padded)
-                if single:
-                    write_column(&residuals[0], panel.rows, <float*>top + panel.start * targets + k, targets)
-                else:
-                    write_column(&residuals[0], panel.rows, <double*>top + panel.start * targets + k, targets)
-    return poison == 0
-
-
-def add_gradient(Panel panel, block, const double[:, ::1] theta, double[:, ::1] sums):
-    """Add each target's loss to sums[:, 0], and its gradient, from the intercept's on, to sums[:, 1:].
-
-    `sums` has eight columns to spare, or a single column if only the loss is wanted.
-    """
-    cdef bint with_gradient = sums.shape[1] > 1
-    cdef Py_ssize_t k, slopes = panel.read_lines(block, 1 + with_gradient), first = theta.shape[1] - slopes
-    cdef double[::1] residuals = panel.columns[panel.scratch], weighted = panel.columns[panel.scratch + 1]
-    cdef double intercept
-    require(0 <= first <= 1 and sums.shape[0] == theta.shape[0] and sums.shape[1] in (1, slopes + 10))
-    with nogil:
-        while panel.advance():
-            for k in range(theta.shape[0]):
-                intercept = theta[k, 0] if first else 0
-                residual(intercept, theta[k, first:], panel.columns[panel.target(k)], residuals, panel)
-                sums[k, 0] += loss(residuals, weighted, panel)
-                if with_gradient:
-                    gradient(weighted, sums[k, 1:], panel)
+        j += group
+    return j

@@ -108,16 +108,25 @@ def test_rows_around_panel_edges(p):
         assert_equivalent(*problem(n, p))
 
 
-@pytest.mark.parametrize("order", "CF")
-@pytest.mark.parametrize("p", [1, 7, 8, 9, 18, 50, 256, 257])
-def test_rows_around_the_edges_of_panels_that_are_read_in_place(without_short_paths, order, p):
-    height = -(-(2560 // p) // 8) * 8
-    with without_short_paths():
-        for n in around(height, 2 * height, 256):
+@on_both_paths
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize("layout", ["by rows", "by columns", "window", "window by columns", "rows backwards"])
+def test_rows_around_the_edges_of_windows_that_are_read_in_place(layout, dtype):
+    for p in [*range(1, 10), 12, 23, 257]:
+        for n in [*range(1, 9), *around(-(-(2048 // p + 1) // 8) * 8, 256, 512)]:
             theta, X_b, y = problem(n, p)
+            X_b = X_b.astype(dtype)
             for name in ("residual", "loss", "gradient"):
-                found = getattr(fastgd, name)(theta, np.asarray(X_b, order=order), y)
-                assert_close(found, getattr(reference, name)(theta, X_b, y))
+                found = getattr(fastgd, name)(theta, LAYOUTS[layout](X_b), y)
+                assert_close(found, getattr(reference, name)(theta, X_b.astype(float), y))
+
+
+@on_both_paths
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("p", [2, 5, 23])
+def test_equal_rows_have_equal_residuals_wherever_they_lie(p, order):
+    theta, X_b, _ = problem(1, p)
+    assert len(set(fastgd.residual(theta, np.asarray(X_b.repeat(271, axis=0), order=order), np.ones(271)))) == 1
 
 
 @on_both_paths

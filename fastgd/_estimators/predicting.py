@@ -12,10 +12,10 @@ from sklearn.exceptions import UndefinedMetricWarning
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from fastgd._estimators.fitted import Fitted, warn
+from fastgd._estimators.scoring import join_errors, measure_errors
 from fastgd._native import kernel
 from fastgd._native.wide import Floats
 from fastgd._sources.basis import Basis
-from fastgd._sources.extent import measure_extent
 from fastgd._sources.faults import no_weight
 from fastgd._sources.partitions import Partitions, Source, open_source
 from fastgd._sources.reading import read_rows
@@ -39,8 +39,12 @@ class Predicting(Fitted):
             if short is not None:
                 return short
         formula = self._formula()
-        source = open_source(X, None, None, self.__dict__.get("n_jobs"))
+        source = open_source(X, None, None, state.get("n_jobs"))
         self._check_columns(X, source.X, formula)
+        if source.X.names and type(source) is Rows and len(parts := source.X.parts) == 1 and not formula.basis:
+            short = kernel.short_pass(self.coef_, parts[0], None, self.intercept_, kernel.PREDICTIONS)
+            if short is not None:
+                return short
         coef = np.asarray(self.coef_)
         dtype = FLOAT32 if coef.dtype == FLOAT32 and source.X.dtype == FLOAT32 else FLOAT64
         if isinstance(source, Partitions):
@@ -55,16 +59,14 @@ class Predicting(Fitted):
         formula = self._formula()
         source = self._open(X, y, sample_weight)
         self._check_columns(X, source.X, formula)
-        measure = functools.partial(_Errors.of, formula)
-        errors = source.reduce(measure, _Errors.joined) if isinstance(source, Partitions) else measure(source)
-        if not errors.weight:
+        measure = functools.partial(measure_errors, *formula)
+        errors = source.reduce(measure, join_errors) if isinstance(source, Partitions) else measure(source)
+        if not errors[0].root_weight:
             raise no_weight()
-        if errors.rows < 2:
+        if errors[0].rows < 2:
             warn("R^2 score is not well-defined with less than two samples.", UndefinedMetricWarning)
             return float("nan")
-        varies = errors.std > 0
-        scores = np.where(varies, 1 - (errors.residual / np.where(varies, errors.std, 1)) ** 2, errors.residual == 0)
-        return float(scores.mean())
+        return sum(target.r2 for target in errors) / len(errors)
 
     def _open(self, X: Any, y: Any, sample_weight: Any) -> Source:
         if y is None:
@@ -77,9 +79,13 @@ class Predicting(Fitted):
         return Formula(self._stacked_theta())
 
     def _check_columns(self, X: Any, table: Table, formula: Formula | None = None) -> None:
-        fitted_names = self.__dict__.get("feature_names_in_")
-        if (None if fitted_names is None else fitted_names.tolist()) != table.names:
-            self._object_to_names(X, table.names)
+        names, fitted_names = table.names, self.__dict__.get("feature_names_in_")
+        if fitted_names is None:
+            agree = names is None or not any(isinstance(name, str) for name in names)
+        else:
+            agree = fitted_names.tolist() == names
+        if not agree:
+            self._object_to_names(X, names)
         expected = formula.theta.shape[1] - 1 if formula and not formula.basis else self.n_features_in_
         if table.n_columns != expected:
             raise ValueError(
@@ -106,40 +112,3 @@ class Predicting(Fitted):
 def _predict_part(formula: Formula, dtype: np.dtype, ndim: int, X: Any) -> Array:
     predicted = read_rows(X, n_jobs=1, may_be_empty=True).residuals(*formula, dtype)
     return predicted if ndim == 2 else predicted[:, 0]
-
-
-class _Errors(NamedTuple):
-    """What R² needs from a set of rows, for each target. Roots, since squares may leave float64's range."""
-
-    rows: int = 0
-    weight: float = 0
-    shift: Any = 0  # y's mean is shift + offset
-    offset: Any = 0
-    std: Any = 0
-    residual: Any = 0  # root mean square
-
-    @staticmethod
-    def of(formula: Formula, rows: Rows) -> "_Errors":
-        theta, basis = formula
-        if rows.n_targets != len(theta):
-            raise ValueError(f"y has {rows.n_targets} targets, but the model predicts {len(theta)}.")
-        if not rows.n_rows or (rows.weights is not None and not rows.weights.any()):
-            return _Errors(rows.n_rows)
-        y = measure_extent(rows.only_y())
-        exponent = np.frexp(np.hypot(y.mean, y.std))[1]
-        exponent *= abs(exponent) > 200
-        if basis or exponent.any():
-            x = basis or Basis.plain(rows.X.n_columns)
-            basis = Basis(np.append(x.shift, np.zeros(len(theta))), np.append(x.exponent, exponent), 0, x.recipes)
-        squares = rows.gradient(np.ldexp(theta, -exponent[:, None]), basis, loss_only=True)[0]
-        return _Errors(rows.n_rows, y.weight, y.shift, y.offset, y.std, np.ldexp(np.sqrt(squares / y.weight), exponent))
-
-    def joined(self, other: "_Errors") -> "_Errors":
-        rows, weight = self.rows + other.rows, self.weight + other.weight
-        if not (self.weight and other.weight):
-            return (self if self.weight else other)._replace(rows=rows)
-        mine, theirs = np.sqrt(self.weight / weight), np.sqrt(other.weight / weight)
-        gap = (other.shift - self.shift) + (other.offset - self.offset)
-        std = np.hypot(np.hypot(mine * self.std, theirs * other.std), mine * theirs * gap)
-        residual = np.hypot(mine * self.residual, theirs * other.residual)
-        return _Errors(rows, weight, self.shift, self.offset + theirs**2 * gap, std, residual)

@@ -1,13 +1,5 @@
 # The one place that knows about shifts, polynomial terms and weights.
 
-cdef enum:
-    AHEAD_VALUES = 65536  # that the second cache can take beside those in use; asking for more evicts them
-
-cdef struct Lines:  # `count` runs of `length` contiguous doubles
-    const double** starts
-    Py_ssize_t count
-    Py_ssize_t length
-
 
 @cython.final
 cdef class Panel:
@@ -32,7 +24,6 @@ cdef class Panel:
     cdef list arrays  # that the reader points into
     cdef Py_ssize_t start, rows, padded, pace
     cdef Lines lines  # X, for kernel.pyx
-    cdef bint by_rows  # whether those lines are rows, not columns
     cdef Py_ssize_t copied  # runs of the reader that go into `columns`; the others are X, which is read where it lies
 
     def __cinit__(
@@ -65,7 +56,6 @@ cdef class Panel:
     def __dealloc__(self):
         PyMem_Free(self.affine)
         PyMem_Free(self.reader.runs)
-        PyMem_Free(self.lines.starts)
 
     cdef int adopt(self, cnp.ndarray shifts, cnp.ndarray exponents) except -1:
         cdef Py_ssize_t k, j, count = self.variables + self.targets
@@ -104,29 +94,27 @@ cdef class Panel:
             column += add_runs(&self.reader, self.arrays[len(self.arrays) - 1], column, end)
         return require(column == end)
 
-    cdef Py_ssize_t read_lines(self, tuple block, Py_ssize_t readings) except -1:
-        """Move to the top of a block whose X is to be read so many times as `lines`, and return its width.
+    cdef Py_ssize_t read_lines(self, tuple block) except -1:
+        """Move to the top of a block whose X is to be read as `lines`, and return its width.
 
-        A panel without variables leaves X where it is. That must be float64, in contiguous rows or columns.
+        A panel without variables leaves X where it is, which `height_in_place` must allow.
         """
-        cdef Py_ssize_t j, width = self.terms
-        cdef Run run
         X, y, weights = block
-        self.read(block if self.variables else ((), y, weights))
-        for array in () if self.variables else X:
-            require(is_native(array) and cnp.PyArray_TYPE(array) == cnp.NPY_DOUBLE)
-            self.arrays.append(array)
-            width += add_runs(&self.reader, array, width, PY_SSIZE_T_MAX)
-        self.by_rows = self.reader.count == self.copied + 1 and width > 1
-        self.lines.starts = <const double**>resized(self.lines.starts, max(self.height, width) * sizeof(void*))
-        self.lines.count = self.lines.length = width
-        for j in range(self.copied, self.reader.count):
-            run = self.reader.runs[j]
-            require(self.by_rows or run.count == 1 and (run.stride == sizeof(double) or self.reader.rows < 2))
-        for j in range(self.terms):
-            self.lines.starts[j] = &self.columns[1 + j, 0]
-        self.pace = max(1, LANES // (2 * readings)) if self.by_rows or self.height * width <= AHEAD_VALUES else 0
-        return width
+        if self.variables:
+            self.read(block)
+            self.lines = lines_at(&self.columns[1, 0], 0, self.terms, self.pitch * sizeof(double))
+            self.lines.reader = &self.reader
+            return self.terms
+        self.read(((), y, weights))
+        self.arrays.append(X)
+        self.pace = 0  # the loops ask for their own next rows
+        require(height_in_place(X) and find_lines(X[0], &self.lines) and self.reader.rows in (-1, self.lines.rows))
+        self.reader.rows = self.lines.rows
+        if len(X) > 1:
+            for column in X:
+                add_runs(&self.reader, column, 0, 1)
+            self.lines.columns, self.lines.apart = len(X), self.reader.runs + self.copied
+        return self.lines.columns
 
     cdef bint advance(self) noexcept nogil:
         """Take in the next rows, and return whether there were any."""
@@ -163,16 +151,10 @@ cdef class Panel:
         return True
 
     cdef inline void point_lines(self) noexcept nogil:
-        cdef Py_ssize_t k
-        cdef const Run* runs = self.reader.runs + self.copied
-        if self.by_rows:
-            self.lines.count = self.rows
-            for k in range(self.rows):
-                self.lines.starts[k] = <const double*>(runs.data + (self.start + k) * runs.stride)
+        if self.variables:
+            self.lines.rows = self.rows
         else:
-            self.lines.length = self.rows
-            for k in range(self.reader.count - self.copied):
-                self.lines.starts[k] = <const double*>runs[k].data + self.start
+            move_window(&self.lines, self.start, self.rows, True)
 
     cdef const double* negated_origin(self) noexcept nogil:
         cdef Py_ssize_t i

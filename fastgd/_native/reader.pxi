@@ -53,21 +53,6 @@ def reads_in_place(parts):
     return True
 
 
-def contiguous_lines(parts):
-    """Return "rows" or "columns" if all the parts are float64 arrays in which those are contiguous, else None."""
-    cdef cnp.ndarray array
-    if not reads_in_place(parts):
-        return None
-    for array in parts:
-        if cnp.PyArray_TYPE(array) != cnp.NPY_DOUBLE:
-            return None
-        if array.ndim == 2 and array.shape[1] > 1 and array.strides[1] == sizeof(double):
-            return "rows" if len(parts) == 1 else None
-        if array.strides[0] != sizeof(double):
-            return None
-    return "columns"
-
-
 cdef Py_ssize_t add_runs(Reader* reader, cnp.ndarray array, Py_ssize_t column, Py_ssize_t end) except -1:
     """List an array's columns, which go to the panel from `column` on, and return how many it has."""
     require(1 <= array.ndim <= 2 and (reader.rows < 0 or reader.rows == array.shape[0]))

@@ -1,70 +1,106 @@
-# The smallest residuals, losses, gradients and predictions, where Python's overhead is the whole cost. The result is
-# None for anything out of the ordinary, which the general path then solves or explains.
+# Residuals, losses, gradients and predictions of an array that fits the cache, where Python's overhead would show. The
+# result is None for anything out of the ordinary, which the general path then solves or explains.
 
 cdef enum:
-    SHORT_VALUES = 65536  # of X; more are worth a panel's prefetching, and soon threads
+    SHORT_VALUES = 524288  # of X and y; more are worth asking for ahead, and soon threads
     TINY_VALUES = 16384  # copying these takes less time than setting up a panel
-    SHORT_ROWS = 64  # at a time
+    BRIEF_VALUES = 2048  # for so few, letting go of the GIL would be much of the cost
 
 cdef enum Wanted:
-    WANT_PREDICTIONS, WANT_RESIDUALS, WANT_LOSS, WANT_GRADIENT
+    WANT_PREDICTIONS, WANT_RESIDUALS, WANT_LOSS, WANT_GRADIENT, WANT_BOTH
 
-PREDICTIONS, RESIDUALS, LOSS, GRADIENT = range(4)
+PREDICTIONS, RESIDUALS, LOSS, GRADIENT, LOSS_AND_GRADIENT = range(5)
+
+cdef double NO_TARGETS[WINDOW_ROWS]  # zeros, from which residuals are predictions
 
 
-cdef inline bint is_plain(values, int dimensions):
+cdef inline object as_array(values, Py_ssize_t most):
+    """Return a list of up to so many items as an array if it makes one, and anything else as it is."""
+    if type(values) is not list or len(values) > most:
+        return values
+    try:
+        return cnp.PyArray_FROM_O(values)
+    except ValueError:
+        return values
+
+
+cdef inline object as_doubles(values):
+    """Return an array as contiguous float64 if it is so, or is tiny and holds real numbers. Else return None."""
     if not cnp.PyArray_CheckExact(values):
-        return False
+        return None
     cdef cnp.ndarray array = <cnp.ndarray>values
-    return array.ndim == dimensions and cnp.PyArray_TYPE(array) == cnp.NPY_DOUBLE and cnp.PyArray_ISCARRAY_RO(array)
+    if cnp.PyArray_TYPE(array) == cnp.NPY_DOUBLE and cnp.PyArray_ISCARRAY_RO(array):
+        return array
+    if array.ndim and cnp.PyArray_SIZE(array) <= TINY_VALUES and is_native(array):
+        return cnp.PyArray_FROM_OTF(array, cnp.NPY_DOUBLE, cnp.NPY_ARRAY_IN_ARRAY)
+    return None
 
 
-cdef inline object made_plain(values):
-    """Return a tiny array of any layout and real dtype as plain float64, and anything else as it is."""
-    if cnp.PyArray_CheckExact(values) and 1 < cnp.PyArray_SIZE(values) <= TINY_VALUES and is_native(values):
-        return cnp.PyArray_FROM_OTF(values, cnp.NPY_DOUBLE, cnp.NPY_ARRAY_IN_ARRAY)
-    return values
+cdef inline bint is_column(values, Py_ssize_t length):
+    if values is None or not 1 <= cnp.PyArray_NDIM(values) <= 2:
+        return False
+    return len(values) == cnp.PyArray_SIZE(values) == length
+
+
+cdef inline bint is_single(values):
+    return cnp.PyArray_CheckExact(values) and cnp.PyArray_TYPE(values) == cnp.NPY_FLOAT
+
+
+cdef double sweep_windows(
+    Lines X, double intercept, const double* slopes, const double* y, int wanted, void* out, bint single
+) noexcept nogil:
+    """Write what is wanted, unless that is the loss, and return the sum of the squared residuals."""
+    cdef Py_ssize_t start = 0, rows = X.rows, height = window_height(&X)
+    cdef double residuals[WINDOW_ROWS + 8]
+    cdef double squares = 0
+    while start < rows:
+        move_window(&X, start, min(height, rows - start), False)
+        residual(intercept, slopes, &X, y + start if y else NO_TARGETS, residuals)
+        squares += loss(residuals, residuals, X.rows)
+        if wanted >= WANT_GRADIENT:
+            gradient(&X, residuals, <double*>out)
+        elif single:
+            write_column(residuals, X.rows, <float*>out + start, 1)
+        elif wanted != WANT_LOSS:
+            write_column(residuals, X.rows, <double*>out + start, 1)
+        start += height
+    return squares
 
 
 def short_pass(slopes, X, y, intercept, int wanted):
-    """Return intercept + X @ slopes (y is then None), its residuals, their mean square or its gradient."""
-    X, y = made_plain(X), made_plain(y)
-    if not (is_plain(X, 2) and is_plain(slopes, 1) and isinstance(intercept, float)):
+    """Return intercept + X @ slopes (y is then None), its residuals, their mean square, its gradient, or those two."""
+    cdef Lines lines
+    cdef bint predicting = wanted == WANT_PREDICTIONS
+    theta = as_doubles(slopes := as_array(slopes, TINY_VALUES))
+    if theta is None or cnp.PyArray_NDIM(theta) != 1 or not isinstance(intercept, (float, cnp.floating)):
         return None
-    if not (wanted == WANT_PREDICTIONS or is_plain(y, 1) or is_plain(y, 2) and cnp.PyArray_DIM(y, 1) == 1):
+    X = as_array(X, TINY_VALUES // (1 + len(theta)))
+    cdef bint single = predicting and is_single(slopes) and is_single(X)
+    if not (find_lines(X, &lines) or find_lines(X := as_doubles(X), &lines)) or cnp.PyArray_NDIM(X) != 2:
         return None
-    cdef Py_ssize_t i, start = 0, rows = cnp.PyArray_DIM(X, 0), width = cnp.PyArray_DIM(X, 1)
-    if not 0 < rows * width <= SHORT_VALUES or len(slopes) != width or y is not None and len(y) != rows:
+    cdef cnp.npy_intp j, rows = lines.rows, size = rows * (lines.columns + 1)
+    y = as_doubles(as_array(y, TINY_VALUES))
+    if not (0 < size <= SHORT_VALUES and len(theta) == lines.columns and (predicting or is_column(y, rows))):
         return None
-    result = new_vector(rows if wanted <= WANT_RESIDUALS else width + LANES, cnp.NPY_DOUBLE)
+
+    if wanted <= WANT_RESIDUALS:
+        result = cnp.PyArray_EMPTY(1, &rows, cnp.NPY_FLOAT if single else cnp.NPY_DOUBLE, 0)
+    else:
+        result = new_vector(lines.columns + 8, cnp.NPY_DOUBLE)
     cdef double* out = <double*>cnp.PyArray_DATA(result)
-    cdef const double* values = <double*>cnp.PyArray_DATA(X)
-    cdef const double* targets = NULL if y is None else <double*>cnp.PyArray_DATA(y)
-    cdef const double* theta = <double*>cnp.PyArray_DATA(slopes)
-    cdef const double* starts[SHORT_ROWS]
-    cdef double residuals[SHORT_ROWS]
-    cdef double squares = 0, constant = intercept
-    cdef Lines lines = Lines(&starts[0], 0, width)
-    cdef Reader idle
-    idle.ahead, idle.ahead_end, idle.pace = NULL, NULL, 0
-    with nogil:
-        while start < rows:
-            lines.count = min(rows - start, SHORT_ROWS)
-            for i in range(round_up(lines.count, 8)):
-                starts[i], residuals[i] = values + (start + i) * width, constant
-            for i in range(lines.count if targets else 0):
-                residuals[i] -= targets[start + i]
-            add_dots(lines, theta, residuals, &idle)
-            for i in range(lines.count, round_up(lines.count, 8)):
-                residuals[i] = 0
-            squares += dot(residuals, residuals, lines.count)
-            if wanted <= WANT_RESIDUALS:
-                write_column(residuals, lines.count, out + start, 1)
-            elif wanted == WANT_GRADIENT:
-                add_combination(lines, residuals, out, &idle)
-            start += lines.count
-        for i in range(width if wanted == WANT_GRADIENT else 0):
-            out[i] *= 2.0 / rows
+    cdef const double* factors = <double*>cnp.PyArray_DATA(theta)
+    cdef const double* targets = NULL if predicting else <double*>cnp.PyArray_DATA(y)
+    cdef double squares, constant = intercept
+    if size <= BRIEF_VALUES:
+        squares = sweep_windows(lines, constant, factors, targets, wanted, out, single)
+    else:
+        with nogil:
+            squares = sweep_windows(lines, constant, factors, targets, wanted, out, single)
     if not isfinite(squares):
         return None
-    return squares / rows if wanted == WANT_LOSS else result if wanted <= WANT_RESIDUALS else result[:width]
+    if wanted < WANT_GRADIENT:
+        return squares / rows if wanted == WANT_LOSS else result
+    for j in range(lines.columns):
+        out[j] *= 2.0 / rows
+    result = result[:lines.columns]
+    return (squares / rows, result) if wanted == WANT_BOTH else result

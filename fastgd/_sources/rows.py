@@ -20,7 +20,6 @@ BLOCK_VALUES = 2**18  # converted at a time: more would take fewer calls, and mo
 SAMPLE_ROWS = 32  # from which the basis is guessed; a poor guess costs a second pass
 SMALL_PANEL = 2560  # values, so that the panel stays in the first cache
 SHORT_PANEL = 32  # rows; fewer would spend more on setting up than on them
-LONG_ROW = 8  # values; shorter rows fill vectors better as columns
 TALL_PANEL = 256  # rows, so that each column is read in a run that memory serves well
 
 
@@ -111,13 +110,9 @@ class Rows:
         return kernel.Panel(self.X.n_columns, self.n_targets, height, basis)
 
     def _line_panel(self, basis: Basis | None) -> Any:
-        """Return a panel for the residual and gradient loops, which read float64 where it lies if they can."""
-        X, contiguous = self.X, None if basis else self.X.contiguous
-        if contiguous == "rows" and X.n_columns >= LONG_ROW:
-            return kernel.Panel(0, self.n_targets, min(SMALL_PANEL // X.n_columns, self.n_rows))
-        if contiguous == "columns":
-            return kernel.Panel(0, self.n_targets, min(max(SMALL_PANEL // X.n_columns, TALL_PANEL), self.n_rows))
-        return self._panel(basis)
+        """Return a panel for the residual and gradient loops, which read X where it lies if they can."""
+        height = 0 if basis else kernel.height_in_place(self.X.parts)
+        return kernel.Panel(0, self.n_targets, min(height, self.n_rows)) if height else self._panel(basis)
 
     def _tasks(self, basis: Basis | None, repeats: int = 1) -> list[slice]:
         width = self.width(basis)
@@ -153,6 +148,17 @@ class Rows:
         if not math.isfinite(total[0, 0]) or (targets > 1 and not np.isfinite(total[:, 0]).all()):
             self.require_finite()
         return total[:, 0], total[:, 2 + slopes - size : 2 + slopes]
+
+    def errors(self, theta: Floats, basis: Basis | None, centres: Floats) -> Floats:
+        """Return, for each target, the weighted sums of 1, y - centre, its square, and the squared residual."""
+
+        def work(task: slice) -> Floats:
+            panel, sums = self._line_panel(basis), np.zeros((len(theta), 4))
+            for step in self.reads(task):
+                kernel.add_errors(panel, self.block(step), theta, centres, sums)
+            return sums
+
+        return add_up(work, self._tasks(basis, len(theta)), self.n_jobs)
 
     def column_sums(self, basis: Basis) -> Floats:
         """Return the weighted sum, weighted sum of squares, minimum and maximum of each column of [1, terms, y]."""

@@ -76,11 +76,6 @@ class Table:
         return kernel.reads_in_place(self.parts)
 
     @property
-    def contiguous(self) -> str | None:
-        """ "rows" or "columns" if all values are float64, and those lie contiguous in memory."""
-        return kernel.contiguous_lines(self.parts)
-
-    @property
     def by_columns(self) -> bool:
         """Whether each column lies by itself in memory."""
         part = self.parts[0]

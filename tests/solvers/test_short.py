@@ -1,6 +1,7 @@
 """The short paths give the general paths' answers, and leave everything unusual to them."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from exact import exact_theta, theta_error
 from numpy.testing import assert_allclose, assert_array_equal
@@ -47,16 +48,12 @@ def assert_same_fit(found, expected, tolerance=1e-11):
 @pytest.mark.parametrize(
     ("n", "p", "dtype", "order", "is_short"),
     [
-        *((n, 5, "float64", "C", True) for n in (1, 63, 64, 65, 129)),
-        (8192, 8, "float64", "C", True),
-        (8193, 8, "float64", "C", False),
-        (1, 65_536, "float64", "C", True),
-        (1, 65_537, "float64", "C", False),
-        *(
-            (n, 8, dtype, order, n == 2048)
-            for n in (2048, 2049)
-            for dtype, order in [("float64", "F"), ("float32", "C"), ("int16", "F")]
-        ),
+        *((n, 5, "float64", "C", True) for n in (1, 255, 256, 257, 341, 342, 513)),
+        *((n, 7, dtype, order, n == 65_536) for n in (65_536, 65_537) for dtype, order in ["dC", "fF"]),
+        (1, 524_287, "float64", "C", True),
+        (1, 524_288, "float64", "C", False),
+        (2048, 8, "int16", "F", True),
+        (2049, 8, "int16", "F", False),
     ],
 )
 def test_passes_on_both_sides_of_their_limits(passes, n, p, dtype, order, is_short):
@@ -84,6 +81,9 @@ def test_passes_on_both_sides_of_their_limits(passes, n, p, dtype, order, is_sho
         (lambda theta, X, y: (theta, X, np.c_[y, y]), "y must be one column"),
         (lambda theta, X, y: (theta, X[:0], y[:0]), "no rows"),
         (lambda theta, X, y: (theta, X[:, 0], y), "Expected 2D"),
+        (lambda theta, X, y: (theta, [[1, 2, 3], [4, 5]], [1, 2]), "not rectangular"),
+        (lambda theta, X, y: (theta, [["1", "2", "3"]], [1]), "numbers as text"),
+        (lambda theta, X, y: (theta, [[1, None, 3]], [1]), "X contains NaN.*row 0, column 1"),
         (lambda theta, X, y: (theta, X + 1j, y), "Complex data"),
         (lambda theta, X, y: (theta, np.ma.masked_greater(X, 1), y), "masked|missing"),
     ],
@@ -110,9 +110,25 @@ def test_predict_leaves_bad_input_to_the_usual_errors():
 def test_predictions_have_the_general_dtype_and_shape(without_short_paths, fitted, given, fit_intercept, targets):
     X, y = problem(targets=targets)
     model = Ridge(fit_intercept=fit_intercept).fit(X.astype(fitted), y)
-    with without_short_paths():
-        expected = model.predict(X.astype(given))
-    assert_allclose(model.predict(X.astype(given)), expected, rtol=1e-13, strict=True)
+    X = X.astype(given)
+    for held in (X, X[:1], X[::2, ::-1], list(X), X.tolist(), pd.DataFrame(X)):
+        with without_short_paths():
+            expected = model.predict(held)
+        assert_allclose(model.predict(held), expected, rtol=1e-13, strict=True)
+
+
+def test_loss_and_gradient_come_from_one_pass():
+    (X, y), theta = problem(300), np.linspace(-1, 2, 3)
+    J, slope = _native.kernel.short_pass(theta, X, y, 0.0, _native.kernel.LOSS_AND_GRADIENT)
+    assert_allclose([J, *slope], [reference.loss(theta, X, y), *reference.gradient(theta, X, y)], rtol=1e-12)
+
+
+def test_one_row_is_short_however_it_is_held(passes):
+    X, y = (values.astype(np.float32) for values in problem())
+    model = LinearRegression().fit(X, y)
+    for row in (X[:1], np.asfortranarray(X)[:1], X[:1].tolist(), pd.DataFrame(X[:1])):
+        assert_allclose(model.predict(row), model.intercept_ + X[:1] @ model.coef_, rtol=1e-6)
+        assert passes[-1]
 
 
 @pytest.mark.parametrize("n", [5, 256, 257, 3000])  # 106 bits up to 256
