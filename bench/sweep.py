@@ -46,7 +46,7 @@ VARIANTS: dict[str, dict[str, Any]] = {
 # Each pair lies on the two sides of a change of route or of blocking.
 EDGES = [
     ((256, 9), (257, 9)),
-    ((47_671, 9), (47_672, 9)),
+    ((47_672, 9), (47_673, 9)),
     ((500, 62), (500, 63)),
     ((100, 128), (100, 129)),
     ((301, 300), (300, 301)),

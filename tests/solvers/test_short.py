@@ -164,8 +164,8 @@ def test_fits_are_exact(fits, n, alpha):
         (400, 63, 1, False),
         (400, 3, 60, True),
         (400, 3, 61, False),
-        (47_671, 9, 1, True),
-        (47_672, 9, 1, False),
+        (47_672, 9, 1, True),
+        (47_673, 9, 1, False),
     ],
 )
 def test_fits_on_both_sides_of_their_limits(fits, n, p, targets, is_short):
