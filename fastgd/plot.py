@@ -5,7 +5,6 @@ Each function draws on `ax`, or else on a new figure, and returns the axes. None
 """
 
 import numbers
-from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,7 +12,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 
 try:
-    from matplotlib import pyplot, ticker
+    from matplotlib import pyplot
 except ImportError as error:
     raise ImportError("fastgd.plot needs matplotlib. Install fastgd with its 'plot' extra.") from error
 
@@ -21,9 +20,9 @@ from fastgd._estimators.least_squares import Fitting
 from fastgd._native.wide import Floats
 from fastgd._plot_bowl import Bowl, column_names, lowest_point, parameter_names
 from fastgd._plot_cost import BLUE, ORANGE, PLAIN, SHADES, draw_contours, draw_curve, draw_surface
+from fastgd._plot_history import draw_history, run_of
 from fastgd._solvers.objective import extent_of
 from fastgd._solvers.problem import Problem
-from fastgd._solvers.stepping import DivergenceError
 from fastgd._sources.alignment import is_lazy
 from fastgd._sources.moments import Moments
 from fastgd._sources.reading import read_rows
@@ -112,30 +111,10 @@ def history(*models: Any, ax: Any = None) -> Any:
     """
     if not models:
         raise ValueError("history needs at least one model from fit_gd, or a DivergenceError.")
-    runs = [_run(model) for model in models]
-    ax, seen = _axes(ax), Counter[str]()
-    for label, losses in runs:
-        seen[label] += 1
-        label += f" ({seen[label]})" if seen[label] > 1 else ""
-        ax.plot(losses, label=label, marker="o", markersize=4, markevery=1 if len(losses) <= 30 else [-1])
-
-    steps = [max(len(losses) - 1, 1) for _, losses in runs]
-    shown = np.concatenate([losses for _, losses in runs])
-    shown = shown[np.isfinite(shown)]
+    runs = [run_of(model) for model in models]
     with np.errstate(over="ignore"):
         minima = [lowest_point(m._moments, Problem(*m._problem))[1] for m in models if "_moments" in vars(m)]
-    # The minimum of a perfect fit is rounding, and would take up the whole axis.
-    if minima := sorted({J for J in minima if 1e-15 * shown.max(initial=0) < J < np.inf}):
-        ax.hlines(minima, 0, max(steps), colors="gray", linestyles="--", linewidths=1, label="minimum", zorder=1)
-    _scale_for_loss(ax, np.append(shown, minima))
-    if max(steps) > 100 * min(steps):
-        ax.set_xscale("symlog", linthresh=1, linscale=0.4)
-        ax.set_xlim(-0.1, 1.3 * max(steps))
-        ax.xaxis.set_major_formatter("{x:,.0f}")
-    else:
-        ax.xaxis.set_major_locator(ticker.MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
-    ax.set(xlabel="step", ylabel="J")
-    ax.legend(loc="upper right")
+    draw_history(ax := _axes(ax), runs, minima)
     return ax
 
 
@@ -260,34 +239,6 @@ def _column_like(X: Any, names: Sequence[Any] | None, values: Floats) -> Any:
     if names is None or not isinstance(names[0], str):
         return values[:, None]
     return nw.from_dict({names[0]: values}, backend=nw.get_native_namespace(X)).to_native()
-
-
-def _run(model: Any) -> tuple[str, Floats]:
-    if isinstance(model, DivergenceError):
-        method, eta, losses, outcome = model.method, model.eta, model.loss_history, ", diverged"
-    elif hasattr(model, "loss_history_"):
-        (method, eta), losses, outcome = model._descent, model.loss_history_, ""
-    else:
-        raise ValueError(
-            f"This {type(model).__name__} has no loss_history_. Give history models that were fitted by fit_gd, or "
-            "DivergenceErrors, each as its own argument."
-        )
-    return f"{method}, {'own steps' if eta is None else f'eta={eta:g}'}{outcome}", losses
-
-
-def _scale_for_loss(ax: Any, losses: Floats) -> None:
-    if not losses.any():
-        return
-    least, most = losses[losses > 0].min(), losses.max()
-    if losses.min() <= 0:  # a perfect fit, which no logarithm reaches
-        ax.set_yscale("symlog", linthresh=10 ** np.floor(np.log10(least)))
-        ax.set_ylim(bottom=0)
-        return
-    ax.set_yscale("log")
-    if most / 1000 < least:  # powers of ten alone would leave the axis almost bare
-        ax.yaxis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)) if most / 10 > least else ticker.AutoLocator())
-        ax.yaxis.set_major_formatter("{x:g}")
-        ax.yaxis.set_minor_formatter(ticker.NullFormatter())
 
 
 def _choose(parameters: Any, free: range, moments: Moments, counts: tuple[int, ...]) -> list[int]:
