@@ -1,10 +1,12 @@
 """What the five functions and `scale` add to the mathematics: checks, errors and warnings."""
 
+import contextlib
 import inspect
 import pickle
 import re
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -188,12 +190,114 @@ def test_a_descent_that_stops_short_warns_at_the_callers_line():
     assert caught[0].filename == __file__
 
 
+def uneven_problem(n, p):
+    """Offset columns: one steep direction, which the last move follows, hides the others. The eta is stable."""
+    rng = np.random.default_rng(n)
+    X_b = rng.normal(3, 1, (n, p))
+    return X_b, X_b @ rng.normal(size=p) + rng.normal(size=n), 0.5 / np.mean(X_b**2) / p
+
+
+def true_gap(theta, X_b, y):
+    return reference.loss(theta, X_b, y) - reference.loss(np.linalg.lstsq(X_b, y)[0], X_b, y)
+
+
+@pytest.mark.parametrize("method", ["batch", "coordinate"])
+@pytest.mark.parametrize("n_iters", [0, 1, 2, 7])
+@pytest.mark.parametrize("shape", [(50, 6), (300, 100), (20, 50), (20, 140), (5500, 100)])
+def test_a_brief_descent_is_the_references_and_never_overstates_its_gap(shape, n_iters, method):
+    X_b, y, eta = uneven_problem(*shape)
+    start = np.zeros(shape[1])
+    with pytest.warns(UserWarning, match=f"after {n_iters} steps") as caught:
+        theta = fastgd.gradient_descent(X_b, y, start, eta / 4, n_iters, method=method)
+    expected = reference.gradient_descent(X_b, y, start, eta / 4, n_iters, method=method)
+    assert_allclose(theta, expected, atol=1e-12)
+    is_bound, stated = re.search(r"still (at least )?(\S+) above", str(caught[0].message)).groups()
+    gap = true_gap(expected, X_b, y)
+    assert (1e-3 * y.var() if is_bound else gap) * 0.995 < float(stated) < 1.005 * gap  # three digits
+    assert not start.any()
+
+
+@pytest.mark.parametrize("n_iters", [1, 30])
+@pytest.mark.parametrize("twin", [None, 0, 1e-7], ids=["independent", "collinear", "nearly collinear"])
+@pytest.mark.parametrize("shape", [(50, 6), (300, 100), (20, 50)])
+def test_the_warning_starts_at_a_thousandth_of_the_variance(shape, twin, n_iters):
+    X_b, y, eta = uneven_problem(*shape)
+    if twin is not None:
+        X_b[:, 0] = X_b[:, 1] + twin * X_b[:, 0]
+    optimum, away = np.linalg.lstsq(X_b, y)[0], np.linalg.svd(X_b)[2][3]
+    away *= np.sqrt(1e-3 * y.var() / np.mean((X_b @ away) ** 2))
+    fastgd.gradient_descent(X_b, y, optimum + 0.95 * away, 1e-3 * eta, n_iters, 1e-300)
+    with pytest.warns(UserWarning, match="above its minimum"):
+        fastgd.gradient_descent(X_b, y, optimum + 1.05 * away, 1e-3 * eta, n_iters, 1e-300)
+
+
+def test_a_gap_along_nearly_dependent_columns_is_found():
+    X_b, y = problem()
+    X_b[:, 2] = X_b[:, 1] + 1e-9 * X_b[:, 2]
+    with pytest.warns(UserWarning, match="Lower epsilon") as caught:
+        theta = fastgd.gradient_descent(X_b, y, np.zeros(3), 0.1)
+    assert f"still {true_gap(theta, X_b, y):.3g} above" in str(caught[0].message)
+
+
+@pytest.mark.parametrize("method", ["batch", "coordinate"])
+@pytest.mark.parametrize("shape", [(50, 1), (50, 6), (1, 2), (6, 50)])
+class TestDescentAtTheEdges:
+    @pytest.mark.parametrize("n_iters", [1, 100])
+    def test_too_large_an_eta(self, shape, method, n_iters):
+        X_b, y, _ = uneven_problem(*shape)
+        hessian = 2 / len(y) * X_b.T @ X_b
+        bound = 2 / (np.linalg.eigvalsh(hessian) if method == "batch" else hessian.diagonal()).max()
+        with pytest.raises(fastgd.DivergenceError, match=f"below {bound:.5g}"):
+            fastgd.gradient_descent(X_b, y, np.zeros(shape[1]), 30 * bound, n_iters, method=method)
+
+    @pytest.mark.parametrize("n_iters", [1, 100])
+    def test_squares_of_X_that_overflow(self, shape, method, n_iters):
+        X_b, y, eta = uneven_problem(*shape)
+        with pytest.raises(ValueError, match="squares of X overflow"):
+            fastgd.gradient_descent(
+                1e200 * X_b[:, :1] * (-1) ** np.arange(shape[1]), y, np.zeros(shape[1]), eta, n_iters, method=method
+            )
+
+    @pytest.mark.parametrize("store", [np.asfortranarray, np.float32, np.int16, np.ndarray.tolist, pd.DataFrame])
+    def test_any_storage(self, build, shape, method, store):
+        X_b, y, eta = uneven_problem(*shape)
+        X_b, y, start = X_b.round(), y.round(), np.zeros(shape[1])
+        for n_iters in (1, 40):
+            found = fastgd.gradient_descent(store(X_b), store(y), start, eta, n_iters, 0, method=method)
+            assert_allclose(
+                found, reference.gradient_descent(X_b, y, start, eta, n_iters, 0, method=method), atol=1e-12
+            )
+
+
+@pytest.fixture(params=["short path", "general path"])
+def either_path(request, without_short_paths):
+    with without_short_paths() if request.param == "general path" else contextlib.nullcontext():
+        yield
+
+
+@pytest.mark.usefixtures("either_path")
 @pytest.mark.parametrize(("by", "spread"), [("std", np.std), ("range", np.ptp)])
 class TestScale:
     @pytest.mark.parametrize("shape", [(30,), (30, 1), (33, 5), (100_001, 3)])
     def test_formula(self, build, by, spread, shape):
         a = np.random.default_rng(0).integers(0, 256, shape, np.uint8)
         assert_allclose(fastgd.scale(a, by), (a - a.mean(axis=0)) / spread(a, axis=0), atol=1e-11, strict=True)
+
+    @pytest.mark.parametrize("order", "CF")
+    @pytest.mark.parametrize("shape", [(2, 70), (7, 3), (8, 8), (41, 19)])
+    def test_the_order_is_kept_and_the_input_left_alone(self, build, by, spread, shape, order):
+        a = np.random.default_rng(0).normal(5, 2, shape).copy(order)
+        a.flags.writeable = False
+        scaled = fastgd.scale(a, by)
+        assert_allclose(scaled, (a - a.mean(axis=0)) / spread(a, axis=0), atol=1e-12)
+        assert scaled.flags[order]
+
+    @pytest.mark.parametrize("shape", [(1000,), (1000, 2)])
+    def test_a_far_first_row_costs_no_digits(self, by, spread, shape):
+        a = 2.0**40 + np.random.default_rng(0).integers(0, 8, shape)
+        a[0] += 1e6
+        near = a - 2.0**40
+        assert_allclose(fastgd.scale(a, by), (near - near.mean(axis=0)) / spread(near, axis=0), atol=1e-13)
 
     def test_offsets_and_units_do_not_matter(self, by, spread):
         x = np.random.default_rng(0).integers(0, 1000, 500).astype(float)

@@ -1,5 +1,5 @@
-# Feature scaling of an array that the caches hold. The result is None for anything out of the ordinary, which the
-# general path then scales or explains.
+# Feature scaling of a contiguous array, in three sweeps. The result is None for anything out of the ordinary, which
+# the general path then scales or explains.
 
 cdef struct Scaler:  # C-ordered values, and an entry for each of their columns
     const double* values

@@ -12,8 +12,11 @@ cdef double DEEPEST_FALL = 1e-6  # of J; from there on, the sum of the changes h
 
 cdef struct Stepper:  # of pointers, since memoryviews take longer to make than a small problem's steps
     Py_ssize_t targets, size
-    const double* hessian  # NULL if a function multiplies by it
+    const double* hessian  # or NULL
     Py_ssize_t hessian_pitch  # from one target's Hessian to the next, so 0 if they share one
+    const double* root  # or NULL: a row of `depth` values for each coordinate, whose products are the Hessian
+    Py_ssize_t depth
+    double* image  # the move times the root
     const double* rates
     double* point
     double* slope
@@ -40,6 +43,20 @@ cdef inline void coordinate_step(Stepper s) noexcept nogil:
         for j in range(s.size):
             advance(s, k * s.size + j)
             add_bend(s, s.slope, k, j, s.move[k * s.size + j])
+
+
+cdef inline void coordinate_step_by_root(Stepper s) noexcept nogil:
+    """The same for one target, in O(size * depth)."""
+    cdef Py_ssize_t j
+    for j in range(s.depth):
+        s.image[j] = 0
+    for j in range(s.size):
+        s.slope[j] += inner(s.root + j * s.depth, s.image, s.depth)
+        advance(s, j)
+        add_scaled(s.image, s.move[j], s.root + j * s.depth, s.depth)
+    for j in range(s.size):
+        s.bend[j] = inner(s.root + j * s.depth, s.image, s.depth)
+        s.slope[j] = s.before[j] + s.bend[j]
 
 
 cdef inline void batch_step(Stepper s) noexcept nogil:
@@ -74,20 +91,27 @@ cdef double sure_gain(Stepper s) noexcept nogil:
     return along / curvature * along / 2 if curvature > 0 else 0
 
 
-cdef Stepper stepper_for(curvature, point, slope, rates, cnp.ndarray move, cnp.ndarray room) except *:
-    """`room` has four times the entries of `move`."""
+cdef Stepper stepper_for(curvature, point, slope, rates, cnp.ndarray move, list room) except *:
+    """The stepper's own memory is put in the empty list `room`, which keeps it alive."""
     cdef Py_ssize_t length = cnp.PyArray_SIZE(move), hessians
     cdef Stepper s
     require(cnp.PyArray_ISWRITEABLE(point) and cnp.PyArray_ISWRITEABLE(slope))
-    s.targets, s.size, s.move, s.hessian, s.hessian_pitch = move.shape[0], move.shape[1], <double*>move.data, NULL, 0
+    s.targets, s.size, s.move = move.shape[0], move.shape[1], <double*>move.data
+    s.hessian, s.hessian_pitch, s.root, s.depth = NULL, 0, NULL, 0
     s.point = <double*>vector_data(point, cnp.NPY_DOUBLE, length)
     s.slope = <double*>vector_data(slope, cnp.NPY_DOUBLE, length)
     s.rates = <double*>vector_data(rates, cnp.NPY_DOUBLE, length)
-    if not callable(curvature):
+    if not callable(curvature) and curvature.ndim == 2:
+        require(s.targets == 1)
+        s.depth = cnp.PyArray_DIM(curvature, 1)
+        s.root = <double*>vector_data(curvature, cnp.NPY_DOUBLE, s.size * s.depth)
+    elif not callable(curvature):
         hessians = 1 if len(curvature) == 1 else s.targets
         s.hessian = <double*>vector_data(curvature, cnp.NPY_DOUBLE, hessians * s.size * s.size)
         s.hessian_pitch = (hessians > 1) * s.size * s.size
-    s.bend = <double*>room.data
+    room.append(new_vector(4 * length + s.depth, cnp.NPY_DOUBLE))
+    s.bend = <double*>cnp.PyArray_DATA(room[0])
+    s.image = s.bend + 4 * length
     s.before, s.start, s.start_slope = s.bend + length, s.bend + 2 * length, s.bend + 3 * length
     write_column(s.point, length, s.start, 1)
     write_column(s.slope, length, s.start_slope, 1)
@@ -98,27 +122,31 @@ cdef Stepper stepper_for(curvature, point, slope, rates, cnp.ndarray move, cnp.n
 def take_steps(curvature, cnp.ndarray point, slope, double start_loss, rule, Py_ssize_t count, bint keep_path):
     """Step `point` and its `slope` in place, at most `count` times, by a `stepping.Rule`.
 
-    `curvature` is the Hessian, once or for each target, or else a function that multiplies by it. The result is
-    (J after each step, the point after each or None, why the steps stopped, how far J is sure to be above its minimum).
+    `curvature` is the Hessian, (1 or targets, size, size). Coordinate steps also take its root, (size, depth), and
+    batch steps a function that multiplies by it. The result is (J after each step, the point after each or None, why
+    the steps stopped, how far J is sure to be above its minimum).
     """
     cdef bint by_coordinate, watch_rise
     cdef double epsilon, flat, change, J = start_loss
     rates, by_coordinate, epsilon, flat, watch_rise = rule
-    require(point.ndim == 2 and not (by_coordinate and callable(curvature)))
+    require(point.ndim == 2)
     cdef Py_ssize_t steps = 0, length = cnp.PyArray_SIZE(point)
     cdef cnp.ndarray move = new_matrix(point.shape[0], point.shape[1], cnp.NPY_DOUBLE)
     cdef cnp.ndarray losses = new_vector(count, cnp.NPY_DOUBLE)
     cdef cnp.ndarray path = new_vector(keep_path * count * length, cnp.NPY_DOUBLE)
     cdef Stop stop = COUNTED
-    cdef cnp.ndarray room = new_vector(4 * length, cnp.NPY_DOUBLE)
+    cdef list room = []
     cdef Stepper s = stepper_for(curvature, point, slope, rates, move, room)
+    require(s.hessian != NULL or by_coordinate == (s.root != NULL))
     with nogil:
         while stop == COUNTED and steps < count:
-            if by_coordinate:
+            if s.root:
+                coordinate_step_by_root(s)
+            elif by_coordinate:
                 coordinate_step(s)
             else:
                 batch_step(s)
-            if not s.hessian:
+            if not (s.hessian or s.root):
                 with gil:
                     bend = curvature(move)
                     write_column(<double*>vector_data(bend, cnp.NPY_DOUBLE, length), length, s.bend, 1)

@@ -62,6 +62,7 @@ class Coordinates:
 
 class Objective(Protocol):
     hessian: Floats | None  # (1 or targets, size, size), if it is held
+    root: Floats | None  # (size, depth), if the Hessian is held as root @ root.T instead
 
     def measure(self, point: Floats) -> tuple[float, Floats]:
         """Return J and its gradient."""
@@ -72,6 +73,8 @@ class Objective(Protocol):
 
 class OnMoments:
     """A step costs O(p²), whatever the number of rows. The moments are those of linear terms."""
+
+    root: Floats | None = None
 
     def __init__(self, moments: Moments, problem: Problem, coordinates: Coordinates) -> None:
         targets = moments.n_targets
@@ -104,6 +107,7 @@ class OnRows:
     """A step reads X once, and nothing of size p² is held."""
 
     hessian: Floats | None = None
+    root: Floats | None = None
 
     def __init__(self, rows: Rows, problem: Problem, coordinates: Coordinates, extent: Extent) -> None:
         self._rows, self._without_y = rows, rows.with_y(None)

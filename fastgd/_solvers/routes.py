@@ -12,7 +12,7 @@ from fastgd._solvers.problem import AS_GIVEN, Problem, Solution
 from fastgd._solvers.short import solve_short
 from fastgd._solvers.shortfall import SCOUTING_STEPS
 from fastgd._solvers.spectrum import singular_values
-from fastgd._solvers.textbook import SMALL, descend_as_given, is_small
+from fastgd._solvers.textbook import COLUMNS_PER_PASS, descend_as_given, is_small
 from fastgd._sources.moments import summarise
 from fastgd._sources.partitions import Source
 from fastgd._sources.rows import Rows
@@ -22,7 +22,6 @@ from fastgd._sources.terms import Terms, terms_of
 NARROW = 128  # columns; up to here moments are cheap whatever the rows, and they let partial_fit and summary follow
 MOST_SPARSE_COLUMNS = 1000  # beyond, the solve's p³ dwarfs iterating on the stored entries
 TARGET_GROUP = 256  # moments hold the products of targets too, so many targets are fitted this many at a time
-COLUMNS_PER_PASS = 32  # summing the moments costs about one gradient pass for this many columns
 
 
 def fit_exactly(source: Source, terms: Terms, problem: Problem, limits: Limits = NO_LIMITS) -> Solution:
@@ -65,10 +64,10 @@ def follow_textbook(rows: Rows, options: Options) -> tuple[Floats, str | None]:
     if _descends_on_rows(rows, terms, options):
         return descend_as_given(rows, options, None)
     if options.method == "coordinate":
-        is_direct = is_small(rows) and p * p <= SMALL
+        is_quicker = type(rows) is Rows and p > rows.n_rows
     else:
-        is_direct = is_small(rows) or (options.n_iters + 1) * COLUMNS_PER_PASS <= p
-    if is_direct:
+        is_quicker = (options.n_iters + 1) * COLUMNS_PER_PASS <= p
+    if is_quicker or is_small(rows):
         return descend_as_given(rows, options, lambda: fit_exactly(rows, terms, AS_GIVEN))
     solution = fit_by_descent(rows, terms, AS_GIVEN, options)
     return solution.theta[0, 1:], solution.shortfall

@@ -22,6 +22,9 @@ CANCELLED = (
     1e-3  # of a burst's first J; a last one under this is measured, since the sum of the changes has lost digits
 )
 SMALL_HESSIAN = 200  # columns; up to here, all the eigenvalues cost less than iterating for one
+FEWEST_LANCZOS = (
+    20  # passes that iterating for it takes at least; with no more columns, one pass each finds the Hessian
+)
 MOST_CONJUGATE = 100  # steps; columns that need more are so near dependence that a preconditioned step is cheaper
 CONJUGATE_MEMORY = 2**22  # values of earlier gradients that are kept
 
@@ -123,12 +126,13 @@ class Walk:
             bar.total = bar.n  # a descent that stops early is finished, not failed
 
     def _conjugate(self) -> bool:
-        memory = min(self.point.shape[1], self.steps_left, CONJUGATE_MEMORY // self.point.size)
+        size = self.point.shape[1]
+        count = min(2 * size, MOST_CONJUGATE, self.steps_left)  # exact arithmetic would need one step a column
+        memory = min(size, count, CONJUGATE_MEMORY // self.point.size)
         flat = FLAT_ON_ROWS if self.objective.hessian is None else FLAT
         steps = conjugate_steps(self.objective, self.point, self.slope, flat, memory=memory)
         J = measured = self._J
-        enough = min(2 * self.point.shape[1], MOST_CONJUGATE)  # exact arithmetic would need one step a column
-        for point, change, done in itertools.islice(steps, min(self.steps_left, enough)):
+        for point, change, done in itertools.islice(steps, count):
             self.point, J = point, J + change
             if done or 1e-6 * measured > J:  # the sum of the changes has cancelled
                 measured = J = self.objective.measure(point)[0]
@@ -138,10 +142,7 @@ class Walk:
         return self.steps_left > 0
 
     def _fixed_rates(self) -> bool:
-        hessian, rule = self.objective.hessian, self._rule()
-        curvature = self.objective.curve if hessian is None else hessian
-        step_work = self.point.size * (self.point.shape[1] + 32)
-        longest = BURST_ON_ROWS if hessian is None else int(BURST_WORK / step_work) + 1
+        rule, (curvature, longest) = self._rule(), self._curvature()
         count = FIRST_WATCHED_BURST if self._is_watched else FIRST_BURST
         while self.steps_left:
             count = min(count, longest, self.steps_left)
@@ -152,6 +153,15 @@ class Walk:
                 rule = rule._replace(watch_rise=False)
             count *= 4
         return False
+
+    def _curvature(self) -> tuple[Any, int]:
+        """Return what the kernel steps with, and the most steps in a burst."""
+        hessian, root = self.objective.hessian, self.objective.root
+        if hessian is not None:
+            return hessian, int(BURST_WORK / (self.point.size * (self.point.shape[1] + 32))) + 1
+        if root is not None:
+            return root, min(int(BURST_WORK / root.size) + 1, BURST_ON_ROWS)
+        return self.objective.curve, BURST_ON_ROWS
 
     def _rule(self) -> Rule:
         options, rates = self.options, np.empty(self.point.shape)
@@ -182,16 +192,19 @@ class Walk:
         return 1.5 / (self._steepest_curvature() or np.inf)  # 2 is the limit; this halves the steepest direction
 
     def _diagonal(self) -> Floats:
+        if (root := self.objective.root) is not None:
+            return np.einsum("jk,jk->j", root, root)
         assert self.objective.hessian is not None
         return self.objective.hessian.diagonal(axis1=1, axis2=2)
 
     def _steepest_curvature(self) -> float:
-        hessian, shape = self.objective.hessian, self.point.shape
+        hessian, shape, size = self.objective.hessian, self.point.shape, self.point.size
+        if hessian is None and size <= FEWEST_LANCZOS:
+            hessian = np.array([self.objective.curve(unit.reshape(shape)).ravel() for unit in np.eye(size)])
         if hessian is not None and shape[1] <= SMALL_HESSIAN:
             return float(np.linalg.eigvalsh(hessian).max())
         from scipy.sparse.linalg import LinearOperator, eigsh
 
-        size = self.point.size
         operator = LinearOperator((size, size), lambda v: self.objective.curve(v.reshape(shape)).ravel(), dtype=float)
         start = np.random.default_rng(0).normal(size=size)
         return float(eigsh(operator, 1, v0=start, tol=1e-7)[0][0]) if operator.matvec(start).any() else 0.0
@@ -199,7 +212,8 @@ class Walk:
     @allow_overflow
     def _require_stable(self, losses: Floats) -> None:
         eta, method = self.options.eta, self.options.method
-        if not abs(self.objective.curve(np.ones_like(self.point))).max() < 1e300:
+        probe = np.sqrt(np.arange(1.0, 1 + self.point.size)).reshape(self.point.shape)  # along which no columns cancel
+        if not abs(self.objective.curve(probe)).max() < 1e300:
             raise ValueError(X_OVERFLOWS)
         curvature = self._diagonal().max() if method == "coordinate" else self._steepest_curvature()
         if eta is not None and eta * curvature <= 2:

@@ -114,6 +114,17 @@ def test_with_eta_and_scaling_the_textbook_runs_on_scaled_columns(method, scalin
     assert_allclose(model.theta_path_, path, rtol=1e-9, atol=1e-9)
 
 
+@pytest.mark.parametrize("offset", [0, 500, 1e9], ids=["centred", "centred after the pass", "centred in the pass"])
+def test_scaled_steps_on_wide_rows_are_the_textbooks(offset):
+    X, y = tame(15, 140)
+    X = X * np.geomspace(1, 0.5, 140) + offset
+    scaled = with_ones(fastgd.scale(X, "std"))
+    path = reference_path(scaled, y, np.zeros(141), 0.02, 10, "batch")
+    model = LinearRegression().fit_gd(X, y, 0.02, 10, epsilon=0, scaling="std")
+    assert_allclose(model.coef_, path[-1, 1:] / (X - offset).std(axis=0), atol=1e-6 if offset > 1e3 else 1e-11)
+    assert_allclose(model.loss_history_, [reference.loss(theta, scaled, y) for theta in path], rtol=1e-6)
+
+
 @pytest.mark.parametrize("shape", [(60, 3), (15, 140)])
 @pytest.mark.parametrize("fit_intercept", [True, False])
 def test_with_eta_weights_and_a_penalty_enter_the_gradient(shape, fit_intercept):
