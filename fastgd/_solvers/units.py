@@ -23,6 +23,7 @@ class Units:
         raw[:, 0] = raw[:, 0] + self.y_shift
         return raw
 
+    @np.errstate(over="ignore")  # `stored_theta` explains it
     def theta(self, raw: Wide) -> Floats:
         return np.ldexp(raw.high, self.y_exponents[:, None] - self.term_exponents, order="C")
 

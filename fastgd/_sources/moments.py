@@ -14,7 +14,7 @@ from fastgd._sources.basis import Basis, exponent_of
 from fastgd._sources.partitions import Partitions, Source, open_source
 from fastgd._sources.precision import sum_products
 from fastgd._sources.rows import Rows, join_column_sums
-from fastgd._sources.table import Table
+from fastgd._sources.table import Array, Table
 from fastgd._sources.terms import Terms, require_memory, terms_of
 
 FORMAT = 2
@@ -251,10 +251,15 @@ def moved(moments: Moments, basis: Basis) -> Moments:
     return moments._replace(sums=moments._sums_in(basis), basis=basis)
 
 
+def unshifted_exponents(basis: Basis) -> Array:
+    """Return the powers of two that scale the columns of [X, y] about zero."""
+    return np.maximum(basis.exponent, np.where(basis.shift != 0, exponent_of(basis.shift), basis.exponent))
+
+
 def flattened(moments: Moments) -> Moments:
     """Return the moments of the raw terms, unshifted, as if each had been a column of X."""
     basis, terms = moments.basis, moments.terms
-    exponent = np.maximum(basis.exponent, np.where(basis.shift != 0, exponent_of(basis.shift), basis.exponent))
+    exponent = unshifted_exponents(basis)
     sums = moments._sums_in(basis._replace(shift=np.zeros_like(basis.shift), exponent=exponent))
     flat = Basis(np.zeros(len(sums) - 1), terms.exponents(exponent)[1:], basis.weight_exponent)
     return moments._replace(sums=sums, basis=flat, terms=terms_of(terms.count), eps=np.zeros(terms.count))
