@@ -36,7 +36,7 @@ class Bowl:
             if sizes[j] and not 1 / LARGEST < sizes[j] < LARGEST:
                 raise ValueError(f"{names[j]} is about {sizes[j]:.1g}, too extreme to draw J for. Rescale it.")
         theta, minimum = lowest_point(moments, problem)
-        penalty = np.diag(np.sqrt(problem.alpha / extent.weight) * np.not_equal(chosen, 0))
+        penalty = np.diag(np.sqrt(problem.alpha) / extent.root_weight * np.not_equal(chosen, 0))
         root = np.linalg.qr(np.vstack([_gram_root(raw, chosen), penalty]))[1]
         labels = [f"θ{str(j).translate(SUBSCRIPTS)} ({names[j]})" for j in chosen]
         return Bowl(theta[0, list(chosen)], minimum, root, labels, extent.std[-1] ** 2)

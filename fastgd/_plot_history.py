@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib import ticker
 
 from fastgd._native.wide import Floats
-from fastgd._solvers.stepping import DivergenceError
+from fastgd._solvers.stability import DivergenceError
 
 
 def draw_history(ax: Any, runs: list[tuple[str, Floats]], minima: list[float]) -> None:

@@ -141,7 +141,7 @@ class _Descent:
         if moments is None or optimum.centred is None:
             return np.ldexp(self.walk.objective.measure(self._coordinates.from_theta(optimum.theta))[0], self._unit)
         squares = residual_squares(optimum.centred, moments).high / moments.sums.high[0, 0]
-        penalty = np.sum((np.sqrt(alpha / self._extent.weight) * optimum.theta[:, 1:]) ** 2)
+        penalty = np.sum((np.sqrt(alpha) / self._extent.root_weight * optimum.theta[:, 1:]) ** 2)
         return np.ldexp(squares, 2 * moments.basis.exponent[moments.n_features :]).sum() + penalty
 
     def _path(self, last: Floats) -> Floats:

@@ -35,7 +35,7 @@ def solve_iteratively(rows: SparseRows, problem: Problem, limits: Limits) -> Sol
     usual = np.median(ranges[ranges > 0]) if ranges.any() else 1.0
     ratio = TOLERATED_RATIO if rows.n_rows > p else TOLERATED_WHEN_WIDE
     spread = np.where((ranges > usual * ratio) | (ranges < usual / ratio), std, usual)
-    spread = np.maximum(spread, np.sqrt(np.max(problem.alpha) / extent.weight))
+    spread = np.maximum(spread, np.sqrt(np.max(problem.alpha)) / extent.root_weight)
     coordinates.spread = np.where(ranges > 0, spread, np.inf)  # so constant columns never move
     y_size = np.hypot(extent.mean, extent.std)[p:, None]
     coordinates.y_exponent = exponent_of(y_size)

@@ -52,11 +52,11 @@ class Coordinates:
         )
         return basis, np.concatenate([[1], 1 / np.ldexp(self.spread, -exponent)])[self.first :]
 
-    def penalties(self, problem: Problem, targets: int, weight: float) -> Floats:
+    def penalties(self, problem: Problem, targets: int, root_weight: float) -> Floats:
         """Return what each squared coordinate adds to J."""
         penalties = np.zeros((targets, 1 + len(self.spread)))
         if not isinstance(problem.alpha, float) or problem.alpha:
-            penalties[:, 1:] = (np.sqrt(np.reshape(problem.alpha, (-1, 1)) / weight) / self.spread) ** 2
+            penalties[:, 1:] = (np.sqrt(np.reshape(problem.alpha, (-1, 1))) / root_weight / self.spread) ** 2
         return penalties[:, self.first :]
 
 
@@ -81,7 +81,9 @@ class OnMoments:
         basis, self._factors = coordinates.basis(targets, moments.basis.weight_exponent)
         sums = moved(moments, basis).sums
         self._sums, self._weight = sums[coordinates.first :, coordinates.first :].copy(), sums.high[0, 0]
-        self._penalties = coordinates.penalties(problem, targets, np.ldexp(self._weight, 2 * basis.weight_exponent))
+        self._penalties = coordinates.penalties(
+            problem, targets, np.ldexp(np.sqrt(self._weight), basis.weight_exponent)
+        )
         size, distinct = len(self._factors), 1 if isinstance(problem.alpha, float) else targets
         self._mixture = Wide(-np.eye(targets, size + targets, size))  # of the columns, that gives each residual
         curvature = self._sums.high[:size, :size] * (self._factors[:, None] * (self._factors * (2 / self._weight)))
@@ -111,7 +113,7 @@ class OnRows:
 
     def __init__(self, rows: Rows, problem: Problem, coordinates: Coordinates, extent: Extent) -> None:
         self._rows, self._without_y = rows, rows.with_y(None)
-        weight_exponent = 0 if rows.weights is None else int(exponent_of(np.sqrt(extent.weight)))
+        weight_exponent = extent.weight_exponent
         self._basis: Basis | None = None
         self._centre: Floats | None = None  # of [1, X], if the sums are centred after the pass
         if type(rows) is Rows and abs(weight_exponent) < 100 and _can_scale_theta_instead(coordinates, extent):
@@ -121,9 +123,9 @@ class OnRows:
             basis, self._factors = coordinates.basis(rows.n_targets, weight_exponent)
             self._basis = basis if weight_exponent or basis.shift.any() or basis.exponent.any() else None
         self._x_basis = self._basis and self._basis.select(slice(rows.X.n_columns))
-        self._weight = np.ldexp(extent.weight, -2 * weight_exponent)
+        self._weight = np.ldexp(extent.scaled_weight, 2 * (extent.weight_exponent - weight_exponent))
         self._gains = self._factors * (2 / self._weight)
-        self._stiffness = 2 * coordinates.penalties(problem, rows.n_targets, extent.weight)
+        self._stiffness = 2 * coordinates.penalties(problem, rows.n_targets, extent.root_weight)
         self._is_penalised = bool(self._stiffness.any())
 
     def measure(self, point: Floats) -> tuple[float, Floats]:
@@ -156,10 +158,8 @@ def extent_of(moments: Moments, ranges: Floats | None) -> Extent:
     squares = sums.diagonal()[1:] / sums[0, 0]
     variance = (squares - mean * mean).high
     std = np.ldexp(np.sqrt(np.where(variance > 1e-30 * squares.high, variance, 0)), basis.exponent)
-    weight = np.ldexp(sums.high[0, 0], 2 * basis.weight_exponent)
-    return Extent(
-        weight, basis.shift, np.ldexp(mean.high, basis.exponent), std, np.empty(0) if ranges is None else ranges
-    )
+    offset, ranges = np.ldexp(mean.high, basis.exponent), np.empty(0) if ranges is None else ranges
+    return Extent(sums.high[0, 0], basis.shift, offset, std, ranges, basis.weight_exponent)
 
 
 def scaled_coordinates(extent: Extent, slopes: int, scaling: str | None, problem: Problem) -> Coordinates:
@@ -175,7 +175,7 @@ def scaled_coordinates(extent: Extent, slopes: int, scaling: str | None, problem
     mean, std = extent.mean[:slopes], extent.std[:slopes]
     size = std if fit_intercept else np.hypot(mean, std)
     spread = size if scaling == "std" else extent.range[:slopes]
-    spread = np.hypot(spread, np.sqrt(np.max(problem.alpha) / extent.weight))
+    spread = np.hypot(spread, np.sqrt(np.max(problem.alpha)) / extent.root_weight)
     spread = np.where(spread > 0, spread, np.where(mean != 0, abs(mean), 1))
     return Coordinates(mean * fit_intercept, spread, y_exponent(extent, slopes), fit_intercept)
 

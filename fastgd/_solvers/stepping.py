@@ -10,53 +10,20 @@ import numpy as np
 from fastgd._native import kernel
 from fastgd._native.wide import Floats
 from fastgd._solvers.conjugate import conjugate_steps
-from fastgd._solvers.objective import X_OVERFLOWS, Objective, allow_overflow
+from fastgd._solvers.objective import Objective
 from fastgd._solvers.options import Options
+from fastgd._solvers.stability import require_stable, safe_rates
 
 FLAT = 1e-13  # of the first gradient: where a descent that picks its own steps ends
 FLAT_ON_ROWS = 1e-8  # the same for conjugate steps that each cost a pass; the direct solve's last step does the rest
 BURST_WORK = 3e7  # multiplications between returns to Python, which bound the wait for Ctrl-C
 FIRST_BURST, FIRST_WATCHED_BURST = 4096, 64  # steps; the second if they are kept, or a callback waits for them
 BURST_ON_ROWS = 16  # steps, after which a pass measures J and the slope afresh
-CANCELLED = (
-    1e-3  # of a burst's first J; a last one under this is measured, since the sum of the changes has lost digits
-)
-SMALL_HESSIAN = 200  # columns; up to here, all the eigenvalues cost less than iterating for one
-FEWEST_LANCZOS = (
-    20  # passes that iterating for it takes at least; with no more columns, one pass each finds the Hessian
-)
+CANCELLED = 1e-3  # of a burst's first J; a last one under it is measured, as the sum of the changes has lost digits
 MOST_CONJUGATE = 100  # steps; columns that need more are so near dependence that a preconditioned step is cheaper
 CONJUGATE_MEMORY = 2**22  # values of earlier gradients that are kept
 
 _ARRIVED, _ROSE, _FELL = (kernel.Stop.LEVEL, kernel.Stop.FLAT), kernel.Stop.ROSE, kernel.Stop.FELL
-
-
-class DivergenceError(ValueError):
-    """The step size is so large that J grows without end. The message says what `eta` must be below.
-
-    Attributes
-    ----------
-    loss_history : ndarray
-        J at the start and after each step, up to the first that raised it.
-    eta : float
-    method : str
-        Those of the descent.
-
-    Examples
-    --------
-    >>> import fastgd
-    >>> try:
-    ...     fastgd.gradient_descent([[1], [2]], [1, 2], [0], eta=1)
-    ... except fastgd.DivergenceError as error:
-    ...     print(error.loss_history)
-    [ 2.5 40. ]
-    """
-
-    __module__ = "fastgd"
-
-    loss_history: Floats
-    eta: float | None
-    method: str
 
 
 class Rule(NamedTuple):
@@ -165,7 +132,7 @@ class Walk:
 
     def _rule(self) -> Rule:
         options, rates = self.options, np.empty(self.point.shape)
-        rates[...] = options.eta or self._own_rates()
+        rates[...] = options.eta or safe_rates(self.objective, self.point.shape, options.method)
         flat = 0 if options.eta or options.epsilon == 0 else FLAT**2 * (self.slope**2).sum() + 1e-300
         return Rule(rates, options.method == "coordinate", self._epsilon, flat, options.eta is not None)
 
@@ -174,7 +141,7 @@ class Walk:
         keep = self._is_watched
         losses, points, stop, gain = kernel.take_steps(curvature, self.point, self.slope, self._J, rule, count, keep)
         if stop == _ROSE:
-            self._require_stable(losses)
+            self._explain_rise(losses)
         is_last = stop in _ARRIVED or len(losses) == self.steps_left
         if not is_last or losses.item(-1) < CANCELLED * self._J:
             previous = losses.item(-2) if len(losses) > 1 else self._J
@@ -185,45 +152,8 @@ class Walk:
         self.sure_gain = min(self._for_user(gain), self.loss)
         return stop
 
-    def _own_rates(self) -> Any:
-        if self.options.method == "coordinate":
-            diagonal = self._diagonal()
-            return 1 / np.where(diagonal > 0, diagonal, np.inf)  # each move lands on the bottom of its parabola
-        return 1.5 / (self._steepest_curvature() or np.inf)  # 2 is the limit; this halves the steepest direction
-
-    def _diagonal(self) -> Floats:
-        if (root := self.objective.root) is not None:
-            return np.einsum("jk,jk->j", root, root)
-        assert self.objective.hessian is not None
-        return self.objective.hessian.diagonal(axis1=1, axis2=2)
-
-    def _steepest_curvature(self) -> float:
-        hessian, shape, size = self.objective.hessian, self.point.shape, self.point.size
-        if hessian is None and size <= FEWEST_LANCZOS:
-            hessian = np.array([self.objective.curve(unit.reshape(shape)).ravel() for unit in np.eye(size)])
-        if hessian is not None and shape[1] <= SMALL_HESSIAN:
-            return float(np.linalg.eigvalsh(hessian).max())
-        from scipy.sparse.linalg import LinearOperator, eigsh
-
-        operator = LinearOperator((size, size), lambda v: self.objective.curve(v.reshape(shape)).ravel(), dtype=float)
-        start = np.random.default_rng(0).normal(size=size)
-        return float(eigsh(operator, 1, v0=start, tol=1e-7)[0][0]) if operator.matvec(start).any() else 0.0
-
-    @allow_overflow
-    def _require_stable(self, losses: Floats) -> None:
-        eta, method = self.options.eta, self.options.method
-        probe = np.sqrt(np.arange(1.0, 1 + self.point.size)).reshape(self.point.shape)  # along which no columns cancel
-        if not abs(self.objective.curve(probe)).max() < 1e300:
-            raise ValueError(X_OVERFLOWS)
-        curvature = self._diagonal().max() if method == "coordinate" else self._steepest_curvature()
-        if eta is not None and eta * curvature <= 2:
-            if np.isfinite(losses).all():
-                return
+    def _explain_rise(self, losses: Floats) -> None:
+        history = np.append(self.history(), self._for_user(losses))
+        require_stable(self.objective, self.point.shape, self.options, history)
+        if not np.isfinite(losses).all():
             raise ValueError("J overflows float64. Scale y down, or start from a smaller initial_theta.")
-        error = DivergenceError(
-            f"The descent diverged: J rose at step {self.steps + len(losses)} with eta={eta:g}. On these columns eta "
-            f"must be below {2 / curvature:.5g}. Lower it, scale the columns, or call fit_gd without eta."
-        )
-        error.loss_history = np.append(self.history(), self._for_user(losses))
-        error.eta, error.method = eta, method
-        raise error

@@ -24,7 +24,7 @@ STIFF_STEPS = 3  # conjugate steps that get past a few steep directions, which h
 
 
 class AsGiven:
-    """J of X_b and y as they are. A step reads X once, unless the Hessian is held."""
+    """J of X_b and y as they are. A step reads X once, unless the Hessian or its root is held."""
 
     hessian: Floats | None = None
     root: Floats | None = None
@@ -51,8 +51,8 @@ class AsGiven:
         self.root = np.multiply(_whole(self._rows.X).T, math.sqrt(2 / self._rows.n_rows), order="C")
 
     def measure(self, point: Floats) -> tuple[float, Floats]:
-        if self.is_small and (J := kernel.short_pass(point[0], self._X, self._y, 0.0, kernel.LOSS)) is not None:
-            return J, kernel.short_pass(point[0], self._X, self._y, 0.0, kernel.GRADIENT)[None]
+        if self.is_small and (short := kernel.short_pass(point[0], self._X, self._y, 0.0, kernel.LOSS_AND_GRADIENT)):
+            return short[0], short[1][None]
         return self._pass(self._rows, point)
 
     def curve(self, direction: Floats) -> Floats:
@@ -104,7 +104,8 @@ def descend_as_given(rows: Rows, options: Options, optimum: Callable[[], Solutio
         if hessian_cost < math.inf and (gap := _newtons_gain(objective.hold_hessian(), walk.slope[0], walk.loss)):
             return gap
         if optimum is None:
-            return scout_scaled(rows, AS_GIVEN, measure_extent(rows), np.insert(walk.point, 0, 0, axis=1), allowed)
+            with_intercept = np.insert(walk.point, 0, 0, axis=1)
+            return scout_scaled(rows, AS_GIVEN, measure_extent(rows), with_intercept, allowed)
         return Gap(walk.loss - objective.measure(optimum().theta[:, 1:].copy())[0], True)
 
     return walk.point[0], None if options.epsilon == 0 else judge(walk, stopped, objective.y_spread(), find_gap)

@@ -26,10 +26,6 @@ class Extent(NamedTuple):
         return math.ldexp(math.sqrt(self.scaled_weight), self.weight_exponent)
 
     @property
-    def weight(self) -> float:
-        return np.ldexp(self.scaled_weight, 2 * self.weight_exponent)
-
-    @property
     def mean(self) -> Floats:
         return self.shift + self.offset
 

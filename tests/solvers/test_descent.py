@@ -158,6 +158,18 @@ def test_a_start_at_the_optimum_stays_there(method):
     assert model.converged_
 
 
+@pytest.mark.parametrize("unit", [1e307, 2.0**-1040])
+@pytest.mark.parametrize("shape", [(60, 3), (15, 140)])
+def test_weights_whose_sum_is_out_of_range(shape, unit):
+    (X, y), weights = tame(*shape), 2.0 + np.arange(shape[0]) % 3
+    found, expected = (
+        LinearRegression().fit_gd(X, y, 0.01, 9, epsilon=0, scaling="std", sample_weight=w)
+        for w in (unit * weights, weights)
+    )
+    assert_allclose(found._theta, expected._theta, atol=1e-12)
+    assert_allclose(found.loss_history_, expected.loss_history_, rtol=1e-12)
+
+
 def test_a_descent_resumes_from_its_own_theta():
     X, y = tame()
     half = LinearRegression().fit_gd(X, y, 0.01, 10, epsilon=0)
