@@ -4,6 +4,14 @@ cdef double LEAST_BLUR = 1e-15  # of a column: 106-bit sums of squares cannot te
 cdef double MOST_MAGNIFIED = 1e-12  # of a column: what ill conditioning may write off, well under the promised error
 
 
+cdef bint all_below(const Py_ssize_t[::1] places, Py_ssize_t size) noexcept:
+    cdef Py_ssize_t k
+    for k in range(places.shape[0]):
+        if not 0 <= places[k] < size:
+            return False
+    return True
+
+
 cdef inline Py_ssize_t clearest(
     const pair[:, ::1] gram, const double[::1] floor, const cnp.uint8_t[::1] tried
 ) noexcept nogil:
@@ -77,25 +85,36 @@ def clear_noise(
     require(all_below(kept, size) and all_below(dropped, size))
     result = new_matrix(dropped.shape[0], kept.shape[0], cnp.NPY_DOUBLE)
     cdef double[:, ::1] errors = result
-    for i in range(dropped.shape[0]):
-        possible, norm = floor[dropped[i]], sqrt(fabs(gram[dropped[i], dropped[i]].real))
-        for j in range(kept.shape[0]):
-            possible += dependence[i, j].real ** 2 * floor[kept[j]]
-        blur = sqrt(min(possible, 16 * fabs(left[i]))) + LEAST_BLUR * norm
-        for j in range(kept.shape[0]):
-            squares = gram[kept[j], kept[j]].real
-            magnified = min(blur * sqrt(fabs(inverse_diagonal[j] * squares)), MOST_MAGNIFIED * norm)
-            error = max(blur, magnified) / sqrt(squares)
-            if fabs(dependence[i, j].real) > error:
-                errors[i, j] = error
-            else:
-                dependence[i, j] = 0
+    with nogil:
+        for i in range(dropped.shape[0]):
+            possible, norm = floor[dropped[i]], sqrt(fabs(gram[dropped[i], dropped[i]].real))
+            for j in range(kept.shape[0]):
+                possible += dependence[i, j].real ** 2 * floor[kept[j]]
+            blur = sqrt(min(possible, 16 * fabs(left[i]))) + LEAST_BLUR * norm
+            for j in range(kept.shape[0]):
+                squares = gram[kept[j], kept[j]].real
+                magnified = min(blur * sqrt(fabs(inverse_diagonal[j] * squares)), MOST_MAGNIFIED * norm)
+                error = max(blur, magnified) / sqrt(squares)
+                if fabs(dependence[i, j].real) > error:
+                    errors[i, j] = error
+                else:
+                    dependence[i, j] = 0
     return result
 
 
-cdef bint all_below(const Py_ssize_t[::1] places, Py_ssize_t size) noexcept:
-    cdef Py_ssize_t k
-    for k in range(places.shape[0]):
-        if not 0 <= places[k] < size:
-            return False
-    return True
+def subtract_rounding(pair[:, ::1] gram, const pair[:, ::1] sums, const Py_ssize_t[:, ::1] derivative, double variance):
+    """Take from the lower triangle the products of the changes that an error in one variable makes in the terms.
+
+    `derivative` has three rows: the columns that hold the variable, its power in each, and those columns over it.
+    """
+    cdef const Py_ssize_t[::1] columns = derivative[0], powers = derivative[1], quotients = derivative[2]
+    cdef Py_ssize_t i, j
+    cdef wide change
+    require(gram.shape[0] == gram.shape[1] == sums.shape[0] == sums.shape[1])
+    require(all_below(columns, gram.shape[0]) and all_below(quotients, gram.shape[0]))
+    with nogil:
+        for i in range(columns.shape[0]):
+            for j in range(i + 1):
+                change = times(unpack(sums[quotients[i], quotients[j]]), widen(powers[i] * powers[j]))
+                change = times(change, widen(-variance))
+                gram[columns[i], columns[j]] = pack(plus(unpack(gram[columns[i], columns[j]]), change))

@@ -56,6 +56,7 @@ def row_reduce(pair[:, ::1] rows, double[:, ::1] errors, const int[::1] exponent
                 row[j] = over(row[j], pivot)
             for j in range(size):
                 errors[k, j] = max(errors[k, j], pivot_error * fabs(row[j].high)) / fabs(pivot.high)
+            pause(&work, WIDE_WORK * (4 * width + count))
             for i in range(count):
                 if i != k and rows[i, best].real != 0:
                     other, share = wide_row(rows, i), negated(unpack(rows[i, best]))
@@ -100,6 +101,7 @@ def rewrite_terms(
                     pause(&work, WIDE_WORK * size)
             for variable in range(multiples.shape[0]):
                 pass_on(forms, errors, term, &multiples[variable, 0])
+                pause(&work, WIDE_WORK * size)
 
 
 cdef inline void pass_on(

@@ -27,7 +27,7 @@ class Equations:
     floor: Floats
 
     def __init__(self, moments: Moments, alpha: float, fit_intercept: bool, floor: Floats | None = None) -> None:
-        """An infinite `floor` leaves a column out."""
+        """A `floor` replaces the usual one. Where it is infinite, the column is left out."""
         self.moments, self.gram = moments, moments.sums
         self.floor = rounding_floor(moments) if floor is None else floor
         self.unknowns: slice | Array = slice(None)  # their places in [1, terms]

@@ -106,17 +106,10 @@ def _floor_of_terms(moments: Moments, order: Array) -> Floats:
     `rounding_floor` takes each term's rounding as independent. All come from the same x, so it is far smaller in the
     combinations that cancel.
     """
-    noise = kernel.WIDE_NOISE * abs(moments.sums.high.diagonal()[: 1 + moments.terms.count])
-    is_kept = kernel.sweep((moments.sums - _rounding_of_terms(moments)).pairs, noise, None, order)
+    sums, beyond_rounding = moments.sums, moments.sums.pairs.copy()
+    variances = rounding_floor(moments)[1 : 1 + moments.n_features] / sums.high[0, 0]
+    for derivative, variance in zip(moments.terms.derivatives, variances, strict=True):
+        kernel.subtract_rounding(beyond_rounding, sums.pairs, derivative, variance)
+    noise = kernel.WIDE_NOISE * abs(sums.high.diagonal()[: len(order)])
+    is_kept = kernel.sweep(beyond_rounding, noise, None, order)
     return np.where(is_kept, noise / 4, np.inf)  # lower, as they have passed once already
-
-
-def _rounding_of_terms(moments: Moments) -> Wide:
-    """Return the Gram matrix of the changes that rounding each variable would make, by the terms' derivatives."""
-    sums = moments.sums
-    errors = rounding_floor(moments)[1:] / sums.high[0, 0]
-    rounding = Wide.zeros(len(sums), len(sums))
-    for error, (columns, powers, quotients) in zip(errors, moments.terms.derivatives, strict=False):
-        square = columns[:, None], columns
-        rounding[square] = rounding[square] + sums[quotients[:, None], quotients] * (powers[:, None] * powers) * error
-    return rounding

@@ -48,7 +48,7 @@ class Terms:
             for variable, power in Counter(term).items():
                 place = term.index(variable)
                 found[variable].append((column, power, self._columns[term[:place] + term[place + 1 :]]))
-        return [np.array(entries, np.intp).T for entries in found]
+        return [np.array(entries, np.intp).T.copy() for entries in found]
 
     @functools.cached_property
     def multiples(self) -> Indices:
@@ -60,6 +60,7 @@ class Terms:
 
     @functools.cached_property
     def _powers(self) -> Indices:
+        """For each variable, its power in each column."""
         powers = np.zeros((self.variables, 1 + self.count), np.intp)
         for variable, (columns, its_powers, _) in enumerate(self.derivatives):
             powers[variable, columns] = its_powers
@@ -78,9 +79,8 @@ class Terms:
         out = np.zeros(1 + self.count + len(exponent) - self.variables, np.intc)
         out[1 : 1 + self.variables] = exponent[: self.variables]
         out[1 + self.count :] = exponent[self.variables :]
-        if self.recipes is not None:
-            for _ in range(self.degree - 1):  # each round settles one more degree
-                out[1 + self.variables : 1 + self.count] = out[self.recipes].sum(axis=1)
+        if not self.is_linear:
+            out[: 1 + self.count] = exponent[: self.variables] @ self._powers
         return out
 
     def shift(self, step: Wide) -> Shear:
