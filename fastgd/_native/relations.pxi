@@ -53,9 +53,10 @@ def row_reduce(pair[:, ::1] rows, double[:, ::1] errors, const int[::1] exponent
                 continue
             pivot, pivot_error = row[best], errors[k, best]
             for j in range(width):
-                row[j] = over(row[j], pivot)
-            for j in range(size):
-                errors[k, j] = max(errors[k, j], pivot_error * fabs(row[j].high)) / fabs(pivot.high)
+                if row[j].high != 0:  # most are zero, where few columns take part in a dependence
+                    row[j] = over(row[j], pivot)
+                    if j < size:
+                        errors[k, j] = max(errors[k, j], pivot_error * fabs(row[j].high)) / fabs(pivot.high)
             pause(&work, WIDE_WORK * (4 * width + count))
             for i in range(count):
                 if i != k and rows[i, best].real != 0:

@@ -64,7 +64,8 @@ class Equations:
         self.gram = Wide(self._reduction.of_gram(self.gram).pairs[others].take(others, axis=1))
         self.floor = (self.floor + shares.high[:size] ** 2 * self.floor[fixed])[self.unknowns]
         (vanished,) = (self.gram.high.diagonal()[: size - 1] <= self.floor).nonzero()  # multiples of the fixed one
-        self.gram[vanished] = self.gram[:, vanished] = 0
+        if len(vanished):
+            self.gram[vanished] = self.gram[:, vanished] = 0
 
     def centred(self, unknowns: Wide, *, as_directions: bool = False) -> Wide:
         """Return the coefficients on [1, terms] for each target's unknowns, or the change for each change in them."""

@@ -34,6 +34,7 @@ class Conditions(NamedTuple):
     def solutions(self, exponents: Array) -> tuple[Wide, Wide]:
         """Return, for unknowns / 2 ** exponents, one solution and the directions in which it is free to move."""
         (rows, pivots), size = self._reduced(exponents), len(exponents)
+        rows, pivots = rows[pivots >= 0], pivots[pivots >= 0]
         is_free = np.ones(len(rows.T), bool)
         is_free[pivots] = False
         both = Wide.identity(len(is_free))[is_free]

@@ -127,3 +127,12 @@ def test_a_sentinel_past_that_limit_leaves_a_fit_as_good_as_a_lower_degree(far, 
     model = PolynomialRegression(4).fit(x[:, None], y)
     assert model.rank_ == rank
     assert_allclose(model.predict(x[:, None]), exact_fit(polynomial_terms(x[:, None], rank), y)[1], atol=1e-4)
+
+
+@pytest.mark.parametrize("alpha", [0, 1e-30, 1e30])
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("X", [[[0, 0]] * 3, [[0, 7]] * 3, [[2024, -0.5]], [[1, 0], [0, 0]]], ids=str)
+def test_polynomials_with_next_to_nothing_to_fit(X, fit_intercept, alpha):
+    y = np.array([3.0, -1, 8])[: len(X)]
+    model = PolynomialRegression(3, alpha=alpha, fit_intercept=fit_intercept).fit(X, y)
+    assert_allclose(model._theta, exact_theta(polynomial_terms(X, 3), y, None, alpha, fit_intercept), 1e-12, 1e-60)
