@@ -107,13 +107,13 @@ cdef class Panel:
             return self.terms
         self.read(((), y, weights))
         self.arrays.append(X)
-        self.pace = 0  # the loops ask for their own next rows
         require(height_in_place(X) and find_lines(X[0], &self.lines) and self.reader.rows in (-1, self.lines.rows))
         self.reader.rows = self.lines.rows
         if len(X) > 1:
             for column in X:
                 add_runs(&self.reader, column, 0, 1)
             self.lines.columns, self.lines.apart = len(X), self.reader.runs + self.copied
+            self.reader.count = self.copied  # the loops ask for X's next rows themselves
         return self.lines.columns
 
     cdef bint advance(self) noexcept nogil:
@@ -155,6 +155,7 @@ cdef class Panel:
             self.lines.rows = self.rows
         else:
             move_window(&self.lines, self.start, self.rows, True)
+            look_ahead(&self.reader, self.rows)  # at y and the weights
 
     cdef const double* negated_origin(self) noexcept nogil:
         cdef Py_ssize_t i

@@ -1,4 +1,4 @@
-"""Read data frames column by column, without a copy of the whole."""
+"""Read data frames where their columns lie. Only a small one is copied whole."""
 
 import decimal
 import functools
@@ -91,7 +91,9 @@ def _not_numeric(column: Any, where: str) -> NotNumericError:
 def _is_small(shape: tuple[int, int], most_rows: int) -> bool:
     """A wide frame counts as small for longer: its copy is no larger than its moments would be."""
     rows, columns = shape
-    return rows <= most_rows and rows * columns <= (SMALL_WIDE if rows <= 2 * columns else BLOCK_VALUES)
+    if rows <= 2 * columns:
+        return rows * columns <= SMALL_WIDE
+    return rows <= most_rows and rows * columns <= BLOCK_VALUES
 
 
 def _pandas_frame(frame: Any, label: str) -> Table:
@@ -109,7 +111,7 @@ def _as_one_array(frame: Any) -> Array | None:
     """Return a pandas frame of plain dtypes as an array, if that takes no large copy and hides no column's rounding."""
     shape = frame.shape
     is_small = _is_small(shape, PANDAS_ROWS)
-    if is_small and shape[1] == 1:  # it has its column's dtype, which is slow to ask for
+    if is_small and shape[1] == 1:  # the array then has the column's own dtype, and `dtypes` is slow
         array = frame.to_numpy()
         return array if array.dtype.kind in "fiub" else None
     dtypes = set(frame.dtypes.tolist())
