@@ -111,8 +111,8 @@ cdef inline Py_ssize_t add_combination(
     cdef vec factors[8]
     cdef vec sums
     while j + group <= count:
-        if X.reader:
-            look_ahead(X.reader, group * length // 8)
+        if X.copied_from:
+            look_ahead(X.copied_from, 2 * group)
         for k in range(group):
             line[k], factors[k] = <const cython.floating*>line_start(&X, j + k), splat(v[j + k])
         i = 0

@@ -88,7 +88,7 @@ cdef class Cholesky:
             while j < min(right, i + TILE_ROWS):
                 add_tile(
                     TILE_ROWS, rows + i * pitch, rows + j * pitch, pitch, last - first,
-                    known + (i - top) * COLUMN_GROUP + j - left, COLUMN_GROUP
+                    known + (i - top) * COLUMN_GROUP + j - left, COLUMN_GROUP, no_spans(rows + i * pitch)
                 )
                 j += 4
             i += TILE_ROWS

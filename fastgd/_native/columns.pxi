@@ -73,8 +73,9 @@ def add_extent(Panel panel, block, double[:, ::1] out):
                 sums = squares = splat(0)
                 least, most = splat(out[2, j]), splat(out[3, j])
                 i, column = 0, &panel.columns[j, 0]
+                ahead = next_spans(&panel.ahead, 4, column)
                 while i < rows:
-                    look_ahead(&panel.reader, 1)
+                    ask(ahead, i)
                     value = load(column + i)
                     weighted = value * load(weights + i)
                     sums, squares = sums + weighted, multiply_add(weighted, value, squares)

@@ -33,12 +33,14 @@ cdef inline void add_exact_tile(
     cdef const double* high = &panel.columns[0, 0]
     cdef const double* low = &panel.lows[0, 0]
     cdef Py_ssize_t i = 0, at_a, at_b, pitch = panel.pitch
+    cdef Spans ahead = next_spans(&panel.ahead, 12 * EXACT_ROWS, high)
     cdef wide* row
     cdef int r, c
     for r in range(EXACT_ROWS):
         for c in range(4):
             highs[r][c], lows[r][c] = load(&norms[top + r, 0]) * load(&norms[left + c, 0]), splat(0)
     while i < panel.padded:
+        ask(ahead, i)
         for c in range(4):
             for r in range(EXACT_ROWS):
                 at_a, at_b = (top + r) * pitch + i, (left + c) * pitch + i
@@ -76,7 +78,7 @@ cdef void mix(Panel panel, const double* factors, Py_ssize_t column) noexcept no
         high[i] = low[i] = 0
     for j in range(panel.width):
         other_high, other_low, factor = &panel.columns[j, 0], &panel.lows[j, 0], factors[j]
-        look_ahead(&panel.reader, rows // 16)
+        look_ahead(&panel.ahead, 6 if factor else 0)
         for i in range(rows if factor else 0):
             term.high = factor * other_high[i]
             term.low = excess(factor, other_high[i], term.high) + factor * other_low[i]
@@ -93,7 +95,6 @@ cpdef add_exact_products(Panel panel, block, Py_ssize_t first, pair[:, ::1] out,
     Each row of `mixtures` defines one more column, as a combination of the panel's own.
     """
     cdef Py_ssize_t i, j, last = out.shape[1], work = 0
-    cdef Py_ssize_t lines = panel.height * EXACT_ROWS // max(out.shape[0], 1) + 1
     cdef double[:, ::1] norms = new_matrix(last + 4, LANES + 1, cnp.NPY_DOUBLE)
     require(panel.exact and 0 <= first == last - out.shape[0] and last <= panel.width + panel.spare)
     require(not panel.spare or mixtures.shape[0] == panel.spare and mixtures.shape[1] == panel.width)
@@ -109,7 +110,6 @@ cpdef add_exact_products(Panel panel, block, Py_ssize_t first, pair[:, ::1] out,
             while j < last:
                 i = max(first, j)
                 while i < last:
-                    look_ahead(&panel.reader, lines)
                     add_exact_tile(panel, i, j, norms, first, out)
                     i += EXACT_ROWS
                 j += 4

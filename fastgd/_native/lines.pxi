@@ -14,7 +14,7 @@ cdef struct Lines:  # a window on some rows of X
     const Run* apart  # in place of `top` and `stride`, for columns that are separate arrays
     Py_ssize_t offset  # bytes from the top of X to the window
     Py_ssize_t ahead  # bytes from each value read to one that is asked for, so that memory works meanwhile
-    Reader* reader  # which does that asking instead, if the lines are a copy
+    Ahead* copied_from  # which does that asking instead, if the lines are a copy
 
 
 cdef inline Lines lines_at(const void* top, Py_ssize_t rows, Py_ssize_t columns, Py_ssize_t stride) noexcept:

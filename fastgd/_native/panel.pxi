@@ -22,9 +22,9 @@ cdef class Panel:
 
     cdef Reader reader
     cdef list arrays  # that the reader points into
-    cdef Py_ssize_t start, rows, padded, pace
+    cdef Py_ssize_t start, rows, padded
+    cdef Ahead ahead
     cdef Lines lines  # X, for kernel.pyx
-    cdef Py_ssize_t copied  # runs of the reader that go into `columns`; the others are X, which is read where it lies
 
     def __cinit__(
         self, Py_ssize_t variables, Py_ssize_t targets, Py_ssize_t height, basis=None, bint exact=False,
@@ -37,7 +37,7 @@ cdef class Panel:
             self.terms += self.recipes.shape[0]
         self.targets, self.spare, self.exact = targets, spare, exact
         self.width = self.needed = 1 + self.terms + targets
-        self.height = self.reader.height = round_up(max(height, 1), 8)
+        self.height = self.ahead.height = round_up(max(height, 1), 8)
         self.zeros = self.width + spare
         self.weights = self.zeros + 4
         self.scratch = self.weights + 1
@@ -56,6 +56,7 @@ cdef class Panel:
     def __dealloc__(self):
         PyMem_Free(self.affine)
         PyMem_Free(self.reader.runs)
+        PyMem_Free(self.ahead.spans)
 
     cdef int adopt(self, cnp.ndarray shifts, cnp.ndarray exponents) except -1:
         cdef Py_ssize_t k, j, count = self.variables + self.targets
@@ -78,14 +79,14 @@ cdef class Panel:
         """Move to the top of a block."""
         X, y, weights = block
         self.arrays, self.reader.count, self.reader.rows = [], 0, -1
-        self.start, self.rows, self.pace = 0, 0, max(1, LANES // 4)
+        self.start = self.rows = 0
         self.list_runs(X, 1, self.variables)
         self.list_runs(y, 1 + self.terms, self.targets)
         self.weighted = weights is not None
         if self.weighted:
             self.list_runs((weights,), self.weights, 1)
         self.copied = self.reader.count
-        return 0
+        return list_spans(&self.ahead, &self.reader)
 
     cdef int list_runs(self, arrays, Py_ssize_t column, Py_ssize_t count) except -1:
         cdef Py_ssize_t end = column + count
@@ -103,7 +104,7 @@ cdef class Panel:
         if self.variables:
             self.read(block)
             self.lines = lines_at(&self.columns[1, 0], 0, self.terms, self.pitch * sizeof(double))
-            self.lines.reader = &self.reader
+            self.lines.copied_from = &self.ahead
             return self.terms
         self.read(((), y, weights))
         self.arrays.append(X)
@@ -126,15 +127,14 @@ cdef class Panel:
         if self.rows <= 0:
             return False
         self.padded = round_up(self.rows, 8)
-        self.reader.next_row, self.reader.next_run, self.reader.pace = self.start + self.rows, 0, self.pace
-        self.reader.ahead = self.reader.ahead_end = NULL
+        aim(&self.ahead, self.start, self.reader.rows)
         for j in range(self.copied):
             run = self.reader.runs[j]
             if run.column != self.weights:
                 run.count = min(run.count, self.needed - run.column)
             if run.count > 0:
                 column = &self.columns[run.column, 0]
-                copy_run(run, self.start, self.rows, &self.affine[run.column], column, self.pitch, &self.reader)
+                copy_run(run, self.start, self.rows, &self.affine[run.column], column, self.pitch, &self.ahead)
         column = &self.columns[0, 0]
         for i in range(self.rows if self.weighted or not previous else 0):
             column[i] = 1
@@ -193,7 +193,9 @@ cdef class Panel:
         cdef const double* second = &self.columns[right, 0]
         cdef double* out = &self.columns[j, 0]
         cdef vec a, b, cross
+        cdef Spans ahead = next_spans(&self.ahead, 2, out)
         while i < rows:
+            ask(ahead, i)
             a, b = load(first + i), load(second + i)
             if below:
                 cross = a * load(second + below + i) + load(first + below + i) * b

@@ -73,7 +73,8 @@ DEFINE_EXCESS(excess, double)
 DEFINE_EXCESS(excesses, vec)
 #endif
 
-/* Four adjacent numbers of any type, as doubles. */
+/* A vector's worth, or four, of adjacent numbers of any type, as doubles. */
+#define load_lanes(from) ({ vec v; for (int k = 0; k < LANES; k++) v[k] = (from)[k]; v; })
 #define load_quad(from) ((quad){(double)(from)[0], (double)(from)[1], (double)(from)[2], (double)(from)[3]})
 
 /* transpose: LANES rows of four numbers become four columns. add_totals: out[k] += the sum of v[k]'s lanes. */

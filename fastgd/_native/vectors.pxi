@@ -17,6 +17,7 @@ cdef extern from "vectors.h" nogil:
     vec upper(vec best, vec value)
     double excess(double a, double b, double c)
     vec excesses(vec a, vec b, vec c)
+    vec load_lanes(const void* source)
     quad load_quad(const void* source)
     void transpose(const quad* rows, vec* columns)
     void add_totals(double* out, const vec* four)

@@ -41,7 +41,7 @@ def float_products(rows: Rows, basis: Basis) -> Products:
         band = kernel.Band(panel, first, last)
         for step in rows.reads(chosen, height):
             band.add(rows.block(step))
-        return band.finish()[:, :last], panel.counted
+        return band.finish()[: last - first, :last], panel.counted
 
     return Products(*_sum_bands(rows, work, 0, width, 1), basis)
 

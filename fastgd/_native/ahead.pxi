@@ -1,0 +1,95 @@
+# Ask memory for the rows of a later panel while this one is worked on.
+#
+# Requests that come in bursts stall, and a pause leaves memory idle. So those rows are cut into spans, each as long as
+# a column of the panel. Each loop over the panel tells its cost, in rough cycles for a vector of rows, and asks for
+# that share of the spans as it goes. The last panel's costs give the total.
+
+cdef enum:
+    TWO_AHEAD = 65536  # bytes; up to here the panel after the next is asked for, as the next would come too late
+    WHOLE_SPAN = 65536  # in `rate` and `owed`
+
+cdef struct Span:
+    const char* top  # for the panel that begins at row 0
+    Py_ssize_t stride
+
+cdef struct Ahead:
+    Span* spans
+    Py_ssize_t count
+    Py_ssize_t height
+    Py_ssize_t row  # where the later panel begins
+    Py_ssize_t asked
+    Py_ssize_t rate
+    Py_ssize_t owed
+    Py_ssize_t cost
+
+cdef struct Spans:  # one loop's share
+    const double* first
+    const double* second
+
+
+cdef int list_spans(Ahead* ahead, const Reader* reader) except -1:
+    cdef Py_ssize_t j, k, count, room = 0
+    cdef Run run
+    ahead.count = 0
+    for j in range(reader.count if reader.rows > 2 * ahead.height else 0):
+        run = reader.runs[j]
+        if 0 < run.stride <= 2 * run.count * run.itemsize + 64:  # else most of those cache lines hold other data
+            count = (run.stride + 7) // 8
+            if ahead.count + count > room:
+                room = ahead.count + count + reader.count
+                ahead.spans = <Span*>resized(ahead.spans, room * sizeof(Span))
+            for k in range(count):
+                ahead.spans[ahead.count + k] = Span(run.data + 8 * ahead.height * k, run.stride)
+            ahead.count += count
+    return 0
+
+
+cdef inline void aim(Ahead* ahead, Py_ssize_t start, Py_ssize_t rows) noexcept nogil:
+    """Begin the panel at row `start` of a block."""
+    ahead.row = start + (2 if 8 * ahead.count * ahead.height <= TWO_AHEAD else 1) * ahead.height
+    ahead.rate = WHOLE_SPAN * ahead.count // ahead.cost if ahead.cost and ahead.row < rows else 0
+    ahead.asked, ahead.owed, ahead.cost = 0, WHOLE_SPAN // 2, 0
+
+
+cdef inline bint is_owed(const Ahead* ahead) noexcept nogil:
+    return ahead.owed >= (ahead.asked + 1) * WHOLE_SPAN and ahead.asked < ahead.count
+
+
+cdef inline const double* claim(Ahead* ahead) noexcept nogil:
+    cdef Span span = ahead.spans[ahead.asked]
+    ahead.asked += 1
+    return <const double*>(span.top + ahead.row * span.stride)
+
+
+cdef inline void look_ahead(Ahead* ahead, Py_ssize_t cost) noexcept nogil:
+    """Ask for a loop's share before it begins."""
+    cdef Py_ssize_t line
+    cdef const double* span
+    ahead.cost, ahead.owed = ahead.cost + cost, ahead.owed + cost * ahead.rate
+    while is_owed(ahead):
+        span = claim(ahead)
+        for line in range(ahead.height // 8):
+            prefetch(span + 8 * line)
+
+
+cdef inline Spans no_spans(const double* at_hand) noexcept nogil:
+    """To ask for what is at hand costs less than a branch."""
+    return Spans(at_hand, at_hand)
+
+
+cdef inline Spans next_spans(Ahead* ahead, Py_ssize_t cost, const double* at_hand) noexcept nogil:
+    """Return a loop's share, for it to `ask` for as it goes."""
+    cdef Spans spans = no_spans(at_hand)
+    ahead.cost, ahead.owed = ahead.cost + cost, ahead.owed + cost * ahead.rate
+    if is_owed(ahead):
+        spans.first = claim(ahead)
+        if is_owed(ahead):
+            spans.second = claim(ahead)
+            if ahead.owed >= (ahead.asked + 2) * WHOLE_SPAN:  # more than later loops can make up
+                look_ahead(ahead, 0)
+    return spans
+
+
+cdef inline void ask(Spans spans, Py_ssize_t row) noexcept nogil:
+    prefetch(spans.first + row)
+    prefetch(spans.second + row)

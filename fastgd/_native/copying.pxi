@@ -1,0 +1,110 @@
+# Between the arrays of any dtype and stride, and contiguous columns of float64.
+
+cdef enum:
+    LONG_ROW = 48  # values; a panel of longer rows would leave the first cache before their last columns are copied,
+    FEW_ROWS = 16  # so those are copied this many at a time
+
+ctypedef fused number:
+    double
+    float
+    cnp.int64_t
+    cnp.int32_t
+    cnp.int16_t
+    cnp.int8_t
+    cnp.uint8_t
+
+cdef struct Affine:  # a value enters the panel as value * factor + offset
+    double factor
+    double offset
+
+
+cdef inline void copy_column(
+    const number* source, Py_ssize_t step, Py_ssize_t first, Py_ssize_t rows, Affine affine, double* out, Spans ahead
+) noexcept nogil:
+    cdef Py_ssize_t i = first
+    while step == 1 and i + LANES <= rows:
+        ask(ahead, i)
+        store(out + i, multiply_add(load_lanes(source + i), splat(affine.factor), splat(affine.offset)))
+        i += LANES
+    for i in range(i, rows):
+        out[i] = source[i * step] * affine.factor + affine.offset
+
+
+cdef inline void copy_four(
+    const number* source, Py_ssize_t step, Py_ssize_t rows, Py_ssize_t count, const Affine* affine, double* out,
+    Py_ssize_t pitch, Spans ahead
+) noexcept nogil:
+    """Copy two to four columns that lie side by side, for a whole number of vectors of rows."""
+    cdef Py_ssize_t i = 0, k
+    cdef quad quads[LANES]
+    cdef vec columns[4]
+    cdef vec factors[4]
+    cdef vec offsets[4]
+    for k in range(4):
+        factors[k], offsets[k] = splat(affine[min(k, count - 1)].factor), splat(affine[min(k, count - 1)].offset)
+    while i < rows:
+        ask(ahead, i)
+        for k in range(LANES):
+            quads[k] = load_quad(source + k * step)
+        transpose(quads, columns)
+        for k in range(4):
+            if k < 2 or k < count:
+                store(out + k * pitch + i, multiply_add(columns[k], factors[k], offsets[k]))
+        i, source = i + LANES, source + LANES * step
+
+
+cdef void copy_numbers(
+    const number* source, Run run, Py_ssize_t rows, const Affine* affine, double* out, Py_ssize_t pitch, Ahead* ahead
+) noexcept nogil:
+    cdef Py_ssize_t i = 0, j, group, height, step = run.stride // <Py_ssize_t>sizeof(number)
+    # A row of two or three borrows the rest of its four from the next row, so that must follow it in memory.
+    cdef Py_ssize_t safe = rows if run.count >= 4 else rows - 1 if step == run.count > 1 else 0
+    cdef Spans spans = no_spans(out)
+    while i + LANES <= safe:
+        height = (safe - i) // LANES * LANES if step <= LONG_ROW else min((safe - i) // LANES * LANES, FEW_ROWS)
+        for group in range((run.count + 3) // 4):
+            j = max(0, min(4 * group, run.count - 4))  # the last four overlap their neighbours, not the row's end
+            if step <= LONG_ROW:
+                spans = next_spans(ahead, 8, out)
+            if run.count >= 4:  # apart, so that the compiler drops the tests of the count
+                copy_four(source + i * step + j, step, height, 4, affine + j, out + j * pitch + i, pitch, spans)
+            else:
+                copy_four(source + i * step, step, height, run.count, affine, out + i, pitch, spans)
+        i += height
+    for j in range(run.count if i < rows else 0):
+        if step == 1:
+            spans = next_spans(ahead, 2, out)
+        copy_column(source + j, step, i, rows, affine[j], out + j * pitch, spans)
+
+
+cdef inline void copy_run(
+    Run run, Py_ssize_t start, Py_ssize_t rows, const Affine* affine, double* out, Py_ssize_t pitch, Ahead* ahead
+) noexcept nogil:
+    """Copy some rows of a run into columns that are `pitch` apart."""
+    cdef const char* data = run.data + start * run.stride
+    if run.kind == b"f" and run.itemsize == 8:
+        copy_numbers(<const double*>data, run, rows, affine, out, pitch, ahead)
+    elif run.kind == b"f":
+        copy_numbers(<const float*>data, run, rows, affine, out, pitch, ahead)
+    elif run.kind != b"i":
+        copy_numbers(<const cnp.uint8_t*>data, run, rows, affine, out, pitch, ahead)
+    elif run.itemsize == 8:
+        copy_numbers(<const cnp.int64_t*>data, run, rows, affine, out, pitch, ahead)
+    elif run.itemsize == 4:
+        copy_numbers(<const cnp.int32_t*>data, run, rows, affine, out, pitch, ahead)
+    elif run.itemsize == 2:
+        copy_numbers(<const cnp.int16_t*>data, run, rows, affine, out, pitch, ahead)
+    else:
+        copy_numbers(<const cnp.int8_t*>data, run, rows, affine, out, pitch, ahead)
+
+
+cdef inline void write_column(
+    const double* values, Py_ssize_t rows, cython.floating* out, Py_ssize_t step
+) noexcept nogil:
+    cdef Py_ssize_t i
+    if step == 1:
+        for i in range(rows):
+            out[i] = values[i]
+    else:
+        for i in range(rows):
+            out[i * step] = values[i]
