@@ -13,10 +13,11 @@ from fastgd._solvers.options import Options, read_theta
 from fastgd._solvers.problem import AS_GIVEN
 from fastgd._solvers.routes import fit_exactly, follow_textbook
 from fastgd._solvers.short import solve_short
+from fastgd._solvers.storage import stored_theta
 from fastgd._sources.extent import measure_extent
 from fastgd._sources.reading import read_rows, read_table
 from fastgd._sources.rows import Rows
-from fastgd._sources.table import Table
+from fastgd._sources.table import FLOAT64, Table
 from fastgd._sources.terms import terms_of
 from fastgd._sources.threads import share
 
@@ -73,7 +74,7 @@ def normal_equation(X_b: ArrayLike, y: ArrayLike) -> Floats:
     rows = _read(X_b, y)
     terms = terms_of(rows.X.n_columns)
     solution = solve_short(rows, terms, AS_GIVEN) or fit_exactly(rows, terms, AS_GIVEN)
-    return _answer(solution.theta[0, 1:], solution.shortfall)
+    return _answer(stored_theta(solution, FLOAT64)[0][0, 1:], solution.shortfall)
 
 
 def gradient_descent(

@@ -16,9 +16,9 @@ from fastgd._native.wide import Floats, Wide
 from fastgd._solvers.direct import solve
 from fastgd._solvers.problem import Geometry, Problem, Solution
 from fastgd._solvers.spectrum import dual_singular_values, singular_values
+from fastgd._solvers.storage import stored_theta
 from fastgd._sources.faults import no_weight
 from fastgd._sources.moments import Moments, require_format
-from fastgd._sources.table import FLOAT64
 
 FORMAT = 1
 SOLVED = frozenset({"coef_", "intercept_", "solver_", "n_iter_", "_centred"})  # partial_fit leaves these until asked
@@ -91,11 +91,11 @@ class Fitted:
         return self
 
     def _solved_state(self, solution: Solution, problem: Problem, dtype: np.dtype, y_is_vector: bool) -> dict[str, Any]:
-        for notice in solution.notices:
+        theta, notices = stored_theta(solution, dtype)
+        for notice in notices:
             warn(notice)
         if solution.shortfall:
             warn(solution.shortfall, ConvergenceWarning)
-        theta = solution.theta if dtype is FLOAT64 else solution.theta.astype(dtype)
         is_flat = y_is_vector or (len(theta) == 1 and not self._keeps_target_axis)
         state = {
             "coef_": theta[0, 1:] if is_flat else theta[:, 1:].copy(),
@@ -111,7 +111,7 @@ class Fitted:
             if not moments.terms.is_linear and solution.centred is not None:
                 state["_centred"] = solution.centred.high.copy()
         if solution.singular is not None:
-            state["singular_"] = solution.singular.astype(dtype)
+            state["singular_"] = solution.singular.astype(theta.dtype)
         if (geometry := solution.geometry) is not None:
             state["_geometry"] = geometry.products.pairs, geometry.exponent, geometry.weights
         if (trace := solution.trace) is not None:
@@ -133,7 +133,7 @@ class Fitted:
         elif name == "rank_" and moments is not None:
             state[name] = solve(moments, Problem(0.0, state["_problem"][1])).rank
         elif name == "singular_" and moments is not None:
-            state[name] = singular_values(moments, state["_problem"][1]).astype(moments.dtype)
+            state[name] = singular_values(moments, state["_problem"][1]).astype(self._theta.dtype)
         elif name == "singular_" and "_geometry" in state:
             products, *rest = state["_geometry"]
             values = dual_singular_values(Geometry(Wide(products), *rest), state["_problem"][1])

@@ -30,6 +30,7 @@ TOO_FAINT = (
 )
 
 
+@np.errstate(over="ignore", invalid="ignore")  # `stored_theta` explains slopes that overflow
 def solve_dual(rows: Rows, problem: Problem) -> Solution | None:
     """Return the optimum, or None if the normal equation must find it."""
     weighed, y, weights = _weighed_rows(rows)

@@ -73,7 +73,7 @@ class Flipped:
             on_rows[:, self._origin] -= on_rows.sum(axis=1)
         combined = self._columns.residuals(on_rows).T
         rounding = 1e-15 * abs(on_rows).sum(axis=1, keepdims=True) * abs(self.origin_row)
-        return np.where(abs(combined) > rounding, combined, 0)  # as a constant column's must be
+        return np.where(abs(combined) < rounding, 0, combined)  # as a constant column's must be
 
     def _combine_exactly(self, shares: Wide) -> Floats:
         columns, combined = self._columns, np.empty((len(shares), self._columns.n_rows))
