@@ -85,7 +85,6 @@ cdef class Panel:
         self.weighted = weights is not None
         if self.weighted:
             self.list_runs((weights,), self.weights, 1)
-        self.copied = self.reader.count
         return list_spans(&self.ahead, &self.reader)
 
     cdef int list_runs(self, arrays, Py_ssize_t column, Py_ssize_t count) except -1:
@@ -113,8 +112,8 @@ cdef class Panel:
         if len(X) > 1:
             for column in X:
                 add_runs(&self.reader, column, 0, 1)
-            self.lines.columns, self.lines.apart = len(X), self.reader.runs + self.copied
-            self.reader.count = self.copied  # the loops ask for X's next rows themselves
+            self.reader.count -= len(X)  # so that they are not copied
+            self.lines.columns, self.lines.apart = len(X), self.reader.runs + self.reader.count
         return self.lines.columns
 
     cdef bint advance(self) noexcept nogil:
@@ -128,7 +127,7 @@ cdef class Panel:
             return False
         self.padded = round_up(self.rows, 8)
         aim(&self.ahead, self.start, self.reader.rows)
-        for j in range(self.copied):
+        for j in range(self.reader.count):
             run = self.reader.runs[j]
             if run.column != self.weights:
                 run.count = min(run.count, self.needed - run.column)

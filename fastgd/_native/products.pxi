@@ -127,26 +127,27 @@ cdef class Band:
         self.panel, self.first, self.last = panel, first, last
         self.recent = new_matrix(round_up(last - first, 4), round_up(last, 4), cnp.NPY_DOUBLE)
 
-    cpdef add(self, block):
-        cdef Py_ssize_t i, size = cnp.PyArray_SIZE(self.recent), pitch = self.recent.shape[1], work = 0
-        cdef Panel panel = self.panel
-        panel.needed = max(self.last, panel.origin + 1)
-        panel.read(block)
-        if self.earlier is None and panel.reader.rows > (CARRY - self.panels) * panel.height:
-            self.earlier = new_matrix(self.recent.shape[0], pitch, cnp.NPY_DOUBLE)
-        cdef double* recent = <double*>self.recent.data
-        cdef double* earlier = NULL if self.earlier is None else <double*>self.earlier.data
-        with nogil:
-            while panel.advance():
-                for i in range(size if self.panels and self.panels % CARRY == 0 else 0):
-                    recent[i], earlier[i] = 0, earlier[i] + recent[i]
-                self.panels += 1
-                panel.weigh()
-                add_panel_products(panel, self.first, self.last, recent, pitch)
-                pause(&work, panel.rows * size)
-
     cpdef cnp.ndarray finish(self):
         """Return the sums, with up to three rows and columns to spare."""
         if self.earlier is not None:
             self.recent += self.earlier
         return self.recent
+
+
+cpdef add_products(Band band, block):
+    cdef Py_ssize_t i, size = cnp.PyArray_SIZE(band.recent), pitch = band.recent.shape[1], work = 0
+    cdef Panel panel = band.panel
+    panel.needed = max(band.last, panel.origin + 1)
+    panel.read(block)
+    if band.earlier is None and panel.reader.rows > (CARRY - band.panels) * panel.height:
+        band.earlier = new_matrix(band.recent.shape[0], pitch, cnp.NPY_DOUBLE)
+    cdef double* recent = <double*>band.recent.data
+    cdef double* earlier = NULL if band.earlier is None else <double*>band.earlier.data
+    with nogil:
+        while panel.advance():
+            for i in range(size if band.panels and band.panels % CARRY == 0 else 0):
+                recent[i], earlier[i] = 0, earlier[i] + recent[i]
+            band.panels += 1
+            panel.weigh()
+            add_panel_products(panel, band.first, band.last, recent, pitch)
+            pause(&work, panel.rows * size)

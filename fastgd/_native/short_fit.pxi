@@ -28,7 +28,7 @@ def short_fit(
         add_exact_products(panel, block, 0, sums)
     else:
         band = Band(panel, 0, width)
-        band.add(block)
+        add_products(band, block)
         rounded = <double*>band.finish().data
         for i in range(width):
             for j in range(i + 1):

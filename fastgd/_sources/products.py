@@ -40,7 +40,7 @@ def float_products(rows: Rows, basis: Basis) -> Products:
         panel = kernel.Panel(rows.X.n_columns, rows.n_targets, min(height, rows.n_rows), basis)
         band = kernel.Band(panel, first, last)
         for step in rows.reads(chosen, height):
-            band.add(rows.block(step))
+            kernel.add_products(band, rows.block(step))
         return band.finish()[: last - first, :last], panel.counted
 
     return Products(*_sum_bands(rows, work, 0, width, 1), basis)
