@@ -5,8 +5,9 @@
 # that share of the spans as it goes. The last panel's costs give the total.
 
 cdef enum:
-    TWO_AHEAD = 65536  # bytes; up to here the panel after the next is asked for, as the next would come too late
+    TWO_AHEAD = 16384  # bytes; up to here the panel after the next is asked for, as the next would come too late
     WHOLE_SPAN = 65536  # in `rate` and `owed`
+    ASKS_IN_LOOPS = LANES > 2  # shorter vectors would ask for each line four times, and are too slow to wait for memory
 
 cdef struct Span:
     const char* top  # for the panel that begins at row 0
@@ -80,6 +81,9 @@ cdef inline Spans no_spans(const double* at_hand) noexcept nogil:
 cdef inline Spans next_spans(Ahead* ahead, Py_ssize_t cost, const double* at_hand) noexcept nogil:
     """Return a loop's share, for it to `ask` for as it goes."""
     cdef Spans spans = no_spans(at_hand)
+    if not ASKS_IN_LOOPS:
+        look_ahead(ahead, cost)
+        return spans
     ahead.cost, ahead.owed = ahead.cost + cost, ahead.owed + cost * ahead.rate
     if is_owed(ahead):
         spans.first = claim(ahead)
@@ -91,5 +95,6 @@ cdef inline Spans next_spans(Ahead* ahead, Py_ssize_t cost, const double* at_han
 
 
 cdef inline void ask(Spans spans, Py_ssize_t row) noexcept nogil:
-    prefetch(spans.first + row)
-    prefetch(spans.second + row)
+    if ASKS_IN_LOOPS:
+        prefetch(spans.first + row)
+        prefetch(spans.second + row)

@@ -1,8 +1,8 @@
 # Between the arrays of any dtype and stride, and contiguous columns of float64.
 
 cdef enum:
-    LONG_ROW = 48  # values; a panel of longer rows would leave the first cache before their last columns are copied,
-    FEW_ROWS = 16  # so those are copied this many at a time
+    LONG_ROW = 120  # values; longer rows lie so far apart that a panel's worth would crowd into few sets of the cache
+    FEW_ROWS = 32  # of those, that are copied at a time
 
 ctypedef fused number:
     double
@@ -19,13 +19,17 @@ cdef struct Affine:  # a value enters the panel as value * factor + offset
 
 
 cdef inline void copy_column(
-    const number* source, Py_ssize_t step, Py_ssize_t first, Py_ssize_t rows, Affine affine, double* out, Spans ahead
+    const number* source, Py_ssize_t step, Py_ssize_t first, Py_ssize_t rows, Affine affine, double* out
 ) noexcept nogil:
     cdef Py_ssize_t i = first
-    while step == 1 and i + LANES <= rows:
-        ask(ahead, i)
-        store(out + i, multiply_add(load_lanes(source + i), splat(affine.factor), splat(affine.offset)))
-        i += LANES
+    if number is double or number is float:
+        while step == 1 and i + LANES <= rows:
+            store(out + i, multiply_add(load_lanes(source + i), splat(affine.factor), splat(affine.offset)))
+            i += LANES
+    elif step == 1:  # apart, so that the compiler vectorises it
+        for i in range(first, rows):
+            out[i] = source[i] * affine.factor + affine.offset
+        return
     for i in range(i, rows):
         out[i] = source[i * step] * affine.factor + affine.offset
 
@@ -53,28 +57,38 @@ cdef inline void copy_four(
         i, source = i + LANES, source + LANES * step
 
 
-cdef void copy_numbers(
-    const number* source, Run run, Py_ssize_t rows, const Affine* affine, double* out, Py_ssize_t pitch, Ahead* ahead
+cdef void copy_rows(
+    const number* source, Py_ssize_t step, Py_ssize_t rows, Py_ssize_t count, const Affine* affine, double* out,
+    Py_ssize_t pitch, Ahead* ahead
 ) noexcept nogil:
-    cdef Py_ssize_t i = 0, j, group, height, step = run.stride // <Py_ssize_t>sizeof(number)
+    cdef Py_ssize_t i = 0, j, group, height
     # A row of two or three borrows the rest of its four from the next row, so that must follow it in memory.
-    cdef Py_ssize_t safe = rows if run.count >= 4 else rows - 1 if step == run.count > 1 else 0
+    cdef Py_ssize_t safe = rows if count >= 4 else rows - 1 if step == count else 0
     cdef Spans spans = no_spans(out)
     while i + LANES <= safe:
         height = (safe - i) // LANES * LANES if step <= LONG_ROW else min((safe - i) // LANES * LANES, FEW_ROWS)
-        for group in range((run.count + 3) // 4):
-            j = max(0, min(4 * group, run.count - 4))  # the last four overlap their neighbours, not the row's end
+        for group in range((count + 3) // 4):
+            j = max(0, min(4 * group, count - 4))  # the last four overlap their neighbours, not the row's end
             if step <= LONG_ROW:
                 spans = next_spans(ahead, 8, out)
-            if run.count >= 4:  # apart, so that the compiler drops the tests of the count
+            if count >= 4:  # apart, so that the compiler drops the tests of the count
                 copy_four(source + i * step + j, step, height, 4, affine + j, out + j * pitch + i, pitch, spans)
             else:
-                copy_four(source + i * step, step, height, run.count, affine, out + i, pitch, spans)
+                copy_four(source + i * step, step, height, count, affine, out + i, pitch, spans)
         i += height
-    for j in range(run.count if i < rows else 0):
-        if step == 1:
-            spans = next_spans(ahead, 2, out)
-        copy_column(source + j, step, i, rows, affine[j], out + j * pitch, spans)
+    for j in range(count if i < rows else 0):
+        copy_column(source + j, step, i, rows, affine[j], out + j * pitch)
+
+
+cdef inline void copy_numbers(
+    const number* source, Run run, Py_ssize_t rows, const Affine* affine, double* out, Py_ssize_t pitch, Ahead* ahead
+) noexcept nogil:
+    cdef Py_ssize_t step = run.stride // <Py_ssize_t>sizeof(number)
+    if run.count == 1:
+        look_ahead(ahead, 1)
+        copy_column(source, step, 0, rows, affine[0], out)
+    else:
+        copy_rows(source, step, rows, run.count, affine, out, pitch, ahead)
 
 
 cdef inline void copy_run(

@@ -62,10 +62,7 @@ cdef inline const char* line_start(const Lines* X, Py_ssize_t j) noexcept nogil:
 
 cdef inline vec read_vector(const cython.floating* values, Py_ssize_t ahead) noexcept nogil:
     prefetch(<const char*>values + ahead)
-    if cython.floating is float:
-        return load_singles(values)
-    else:
-        return load(values)
+    return load_lanes(values)
 
 
 cdef inline vec read_first(const cython.floating* values, Py_ssize_t count, Py_ssize_t ahead) noexcept nogil:

@@ -154,7 +154,6 @@ cdef class Panel:
             self.lines.rows = self.rows
         else:
             move_window(&self.lines, self.start, self.rows, True)
-            look_ahead(&self.reader, self.rows)  # at y and the weights
 
     cdef const double* negated_origin(self) noexcept nogil:
         cdef Py_ssize_t i
@@ -192,9 +191,7 @@ cdef class Panel:
         cdef const double* second = &self.columns[right, 0]
         cdef double* out = &self.columns[j, 0]
         cdef vec a, b, cross
-        cdef Spans ahead = next_spans(&self.ahead, 2, out)
         while i < rows:
-            ask(ahead, i)
             a, b = load(first + i), load(second + i)
             if below:
                 cross = a * load(second + below + i) + load(first + below + i) * b

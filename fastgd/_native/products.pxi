@@ -100,11 +100,12 @@ cdef inline void add_stripe(
 cdef void add_panel_products(
     Panel panel, Py_ssize_t first, Py_ssize_t last, double* out, Py_ssize_t out_pitch
 ) noexcept nogil:
-    cdef Py_ssize_t top, left = 0
+    cdef Py_ssize_t top, bottom, left = 0
     while left < last:
         top = first
         while top < last:
-            add_stripe(panel, top, min(top + STRIPE, last), left, left + SHEET, out + (top - first) * out_pitch, out_pitch)
+            bottom = min(top + STRIPE, last)
+            add_stripe(panel, top, bottom, left, left + SHEET, out + (top - first) * out_pitch, out_pitch)
             top += STRIPE
         left += SHEET
 

@@ -45,16 +45,13 @@ static inline vec load_first(const double *from, long count) {
 #endif
 }
 
-/* The same two loads from float32. */
+/* The same from float32. */
 #if defined(__AVX512F__)
-#define load_singles(from) _mm512_cvtps_pd(_mm256_loadu_ps(from))
 #define load_first_singles(from, count) _mm512_cvtps_pd(_mm256_maskz_loadu_ps((1u << (count)) - 1, from))
 #elif defined(__AVX2__)
-#define load_singles(from) _mm256_cvtps_pd(_mm_loadu_ps(from))
 #define load_first_singles(from, count) \
     _mm256_cvtps_pd(_mm_maskload_ps(from, _mm_cmpgt_epi32(_mm_set1_epi32(count), _mm_setr_epi32(0, 1, 2, 3))))
 #else
-#define load_singles(from) ((vec){(from)[0], (from)[1]})
 #define load_first_singles(from, count) ((vec){*(from), 0})
 #endif
 

@@ -8,7 +8,6 @@ cdef extern from "vectors.h" nogil:
 
     vec load(const double* source)
     vec load_first(const double* source, Py_ssize_t count)
-    vec load_singles(const float* source)
     vec load_first_singles(const float* source, Py_ssize_t count)
     void store(double* target, vec value)
     vec splat(double value)
