@@ -83,11 +83,12 @@ class Fitted:
             passed.append(True)
 
     def _commit(self, state: dict[str, Any]) -> Self:
-        """Swap the fitted state in one assignment, so that no error or interrupt can leave it half old and half new."""
-        merged = self.__dict__ | state
-        for stale in FITTED.intersection(self.__dict__).difference(state):
-            del merged[stale]
-        self.__dict__ = merged
+        """Swap the fitted state in one operation, so that no error or interrupt can leave it half old and half new."""
+        earlier = self.__dict__
+        if stale := FITTED.difference(state).intersection(earlier):
+            self.__dict__ = {name: value for name, value in earlier.items() if name not in stale} | state
+        else:
+            earlier.update(state)
         return self
 
     def _solved_state(self, solution: Solution, problem: Problem, dtype: np.dtype, y_is_vector: bool) -> dict[str, Any]:
@@ -159,9 +160,9 @@ def warn(message: str, category: type[Warning] = UserWarning) -> None:
 
 def column_state(n_features: int, names: Sequence[Any] | None) -> dict[str, Any]:
     """Return what scikit-learn records of X's columns: their names only if all are strings."""
-    if names is None or not (strings := sum(isinstance(name, str) for name in names)):
+    if names is None or True not in (are_strings := {issubclass(kind, str) for kind in set(map(type, names))}):
         return {"n_features_in_": n_features}
-    if strings < len(names):
+    if False in are_strings:
         raise TypeError(
             "Feature names are only supported if all input features have string names, but X mixes strings with other "
             "types. Convert them with X.columns = X.columns.astype(str)."

@@ -88,17 +88,15 @@ class LeastSquares(Fitting):
         y : (n,) or (n, targets)
         sample_weight : (n,), a number, or None
         """
-        if self._parent_parameter():
-            return self._fit_in_parent(X, y, sample_weight)
-        problem, source = self._pose("fit"), self._open(X, y, sample_weight)
+        return self._fit(self._pose("fit"), X, y, sample_weight)
+
+    def _fit(self, problem: Problem, X: Any, y: Any, sample_weight: Any) -> Self:
+        source = self._open(X, y, sample_weight)
         solution = routes.fit_exactly(source, self._terms(source.X.n_columns), problem, self._limits())
         return self._keep(solution, problem, source)
 
     def _limits(self) -> Limits:
         return NO_LIMITS
-
-    def _fit_in_parent(self, X: Any, y: Any, sample_weight: Any) -> Self:
-        raise NotImplementedError
 
     def fit_normal(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit by the normal equation whatever X's shape, and return the model. The arguments are those of `fit`."""

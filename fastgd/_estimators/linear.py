@@ -12,10 +12,35 @@ from sklearn.utils._param_validation import Interval
 from fastgd._estimators.fitted import FITTED
 from fastgd._estimators.least_squares import LeastSquares
 from fastgd._solvers.iterative import Limits
+from fastgd._solvers.problem import Problem
+from fastgd._solvers.short import solve_tiny
 
 
 class _StandIn(LeastSquares):
     copy_X: bool
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        if self._parent_parameter():
+            return self._fit_in_parent(X, y, sample_weight)
+        self._check_parameters()
+        problem = Problem(self._alpha(), bool(self.fit_intercept))
+        if sample_weight is not None or not (found := solve_tiny(X, y, problem)):
+            return self._fit(problem, X, y, sample_weight)
+        theta, rank, moments = found
+        state = {
+            "n_features_in_": len(theta) - 1,
+            "coef_": theta[1:],
+            "intercept_": theta[0],
+            "solver_": "cholesky",
+            "n_iter_": None,
+            "_problem": tuple(problem),
+            "_moments": moments,
+        }
+        if rank is not None:
+            state["rank_"] = rank
+        return self._commit(state)
+
+    fit.__doc__ = LeastSquares.fit.__doc__
 
     def _fit_in_parent(self, X: Any, y: Any, sample_weight: Any) -> Self:
         twin = copy.copy(self)._commit({})  # so that a failure leaves this one whole

@@ -136,11 +136,11 @@ cdef class Cholesky:
             if not fabs(self.work[j]) <= self.amplification:
                 self.weakest, self.amplification = j, fabs(self.work[j])
 
-    cdef void improve(self, Py_ssize_t column, wide* coefficients, wide* residual) noexcept nogil:
-        """Take one step of iterative refinement towards a column's coefficients on the kept columns."""
+    cdef void improve(self, const wide* right, wide* coefficients, wide* residual) noexcept nogil:
+        """Take one step of iterative refinement towards the solution for one right-hand side."""
         cdef Py_ssize_t j
         for j in range(self.size):
-            residual[j] = unpack(self.gram[column, j])
+            residual[j] = right[j]
         for j in range(self.size):
             add_multiple(residual, negated(coefficients[j]), wide_row(self.gram, j), self.size)
         for j in range(self.size):
@@ -149,17 +149,20 @@ cdef class Cholesky:
         for j in range(self.size):
             coefficients[j] = plus(coefficients[j], widen(self.work[j] * self.scale[j]))
 
-    cpdef cnp.ndarray regress(self, columns, Py_ssize_t rounds):
-        """Return each column's coefficients on the kept ones. Every round after the first refines them in 106 bits."""
-        result, scratch = new_matrix(len(columns), self.size, cnp.NPY_CDOUBLE), new_vector(self.size, cnp.NPY_CDOUBLE)
+    cpdef cnp.ndarray solve(self, cnp.ndarray rights, Py_ssize_t rounds):
+        """Return a regression on the kept columns for each of `rights`, which are as rows of the Gram matrix.
+
+        Every round after the first refines them in 106 bits.
+        """
+        cdef Py_ssize_t k, _, work = 0, count = len(rights), width = self.gram.shape[0]
+        cdef const wide* right = <wide*>vector_data(rights, cnp.NPY_CDOUBLE, count * width)
+        result, scratch = new_matrix(count, self.size, cnp.NPY_CDOUBLE), new_vector(self.size, cnp.NPY_CDOUBLE)
         cdef wide* out = <wide*>cnp.PyArray_DATA(result)
         cdef wide* residual = <wide*>cnp.PyArray_DATA(scratch)
-        cdef Py_ssize_t k, column, _, work = 0
-        for k, column in enumerate(columns):
-            require(0 <= column < self.gram.shape[0])
-            with nogil:
+        with nogil:
+            for k in range(count):
                 for _ in range(rounds):
-                    self.improve(column, out + k * self.size, residual)
+                    self.improve(right + k * width, out + k * self.size, residual)
                     pause(&work, WIDE_WORK * self.size * self.size)
         return result
 

@@ -17,7 +17,7 @@ cdef inline int exponent_of(double size) noexcept nogil:
 
 
 cpdef tuple survey(Py_ssize_t variables, Py_ssize_t targets, block, Py_ssize_t rows):
-    """Return (shift, exponent, weight exponent) that bring a sample's columns to about 0 ± 1.
+    """Return (shift, exponent, weight exponent) that bring the columns to about 0 ± 1, from so many rows at most.
 
     Each shift is the column's own value nearest its mean, so that a constant column becomes exactly zero, and whole
     numbers stay whole.
@@ -30,6 +30,7 @@ cpdef tuple survey(Py_ssize_t variables, Py_ssize_t targets, block, Py_ssize_t r
     cdef double mean, distance, nearest, reach, heaviest = 0, weight = 0
     cdef const double* column
     panel.read(block)
+    thin(&panel.reader, rows)
     if not panel.advance():
         return shifts, exponents, 0
     cdef const double* weights = panel.row_weights()
@@ -132,20 +133,29 @@ cpdef cnp.ndarray rounding_floor(const pair[:, ::1] sums, basis, cnp.ndarray dty
     return floors
 
 
-cpdef cnp.ndarray unshift(cnp.ndarray centred, basis):
-    """Return, in the user's units, the theta of each target from its coefficients on a linear basis."""
-    cdef Py_ssize_t j, k, targets = len(centred), variables = cnp.PyArray_SIZE(centred) // targets - 1
-    cdef const wide* coefficients = <wide*>vector_data(centred, cnp.NPY_CDOUBLE, targets * (1 + variables))
+def unshift(cnp.ndarray centred, basis, cnp.ndarray moves):
+    """Return each target's theta in the user's units. `moves` are those by which the terms follow a shift of X."""
+    cdef const Py_ssize_t[:, ::1] recipes = basis.recipes
+    cdef Py_ssize_t j, k, targets = len(centred), size = cnp.PyArray_SIZE(centred) // targets
+    cdef Py_ssize_t variables = size - 1 - (0 if recipes is None else recipes.shape[0])
     cdef const double* shift = <double*>vector_data(basis.shift, cnp.NPY_DOUBLE, variables + targets)
     cdef const int* exponent = <int*>vector_data(basis.exponent, cnp.NPY_INT, variables + targets)
-    cdef wide intercept
-    result = new_matrix(targets, 1 + variables, cnp.NPY_DOUBLE)
+    cdef const Py_ssize_t* move = <Py_ssize_t*>vector_data(moves, cnp.NPY_INTP, 3 * len(moves))
+    copy, gains = cnp.PyArray_NewCopy(centred, cnp.NPY_CORDER), new_vector(size, cnp.NPY_INT)
+    result = new_matrix(targets, size, cnp.NPY_DOUBLE)
+    cdef wide* raw = <wide*>vector_data(copy, cnp.NPY_CDOUBLE, targets * size)
+    cdef int* gain = <int*>cnp.PyArray_DATA(gains)
     cdef double* theta = <double*>cnp.PyArray_DATA(result)
+    cdef Py_ssize_t to, source, variable
+    for j in range(1, size):
+        k = j - 1 - variables
+        gain[j] = exponent[j - 1] if k < 0 else gain[recipes[k, 0]] + gain[recipes[k, 1]]
     for k in range(variables, variables + targets):
-        intercept = plus(coefficients[0], widen(ldexp(shift[k], -exponent[k])))
-        for j in range(variables):
-            intercept = plus(intercept, times(coefficients[1 + j], widen(-ldexp(shift[j], -exponent[j]))))
-            theta[1 + j] = ldexp(coefficients[1 + j].high, exponent[k] - exponent[j])
-        theta[0] = ldexp(intercept.high, exponent[k])
-        coefficients, theta = coefficients + 1 + variables, theta + 1 + variables
+        for j in range(len(moves) - 1, -1, -1):
+            source, to, variable = move[3 * j], move[3 * j + 1], move[3 * j + 2]
+            raw[to] = plus(raw[to], times(raw[source], widen(-ldexp(shift[variable], -exponent[variable]))))
+        raw[0] = plus(raw[0], widen(ldexp(shift[k], -exponent[k])))
+        for j in range(size):
+            theta[j] = ldexp(raw[j].high, exponent[k] - gain[j])
+        raw, theta = raw + size, theta + size
     return result

@@ -49,3 +49,12 @@ cdef Py_ssize_t add_runs(Reader* reader, cnp.ndarray array, Py_ssize_t column, P
         )
         reader.count += 1
     return count
+
+
+cdef void thin(Reader* reader, Py_ssize_t most) noexcept:
+    """Keep at most so many rows, spread through the block."""
+    cdef Py_ssize_t j, step = ((reader.rows - 1) // max(most, 1) + 1) | 1  # odd, since many patterns repeat evenly
+    if step > 1:
+        reader.rows = (reader.rows - 1) // step + 1
+        for j in range(reader.count):
+            reader.runs[j].stride *= step

@@ -1,56 +1,81 @@
-# The smallest fits, where Python's overhead is the whole cost: the loops of large fits, strung together. The result is
-# None for anything out of the ordinary, which the general path then solves or explains.
+# The smallest fits, where Python's overhead is the whole cost: the loops of large fits, strung together.
+
+cdef enum:  # rows from which the basis is guessed
+    LINEAR_SAMPLE = 8
+    TERMS_SAMPLE = 64  # more, since powers about a poor centre are nearly dependent
 
 
-def short_fit(
-    tuple block, Py_ssize_t rows, Py_ssize_t variables, Py_ssize_t targets, eps, double alpha, bint fit_intercept,
-    make_basis, limits
-):
-    """Return (theta, rank, sums, rows that have weight, basis) if the problem is well conditioned.
+def short_fit(tuple block, Py_ssize_t rows, Py_ssize_t targets, terms, eps, problem, make_basis, tuple limits):
+    """Return (sums, rows that have weight, basis, centred coefficients, rank), or None if the basis did not suit.
 
-    `limits` is (whether to sum in 106 bits, the most amplification, the least share of y left unexplained).
+    The coefficients are None unless the problem is well conditioned, and the rank is None if there is a penalty.
+    `limits` is (the most rows to sum in 106 bits, the most amplification, the least share of y left unexplained).
     """
-    cdef bint exact
-    cdef double amplification, unexplained, penalty
-    exact, amplification, unexplained = limits
-    cdef Py_ssize_t i, j, size = 1 + variables, width = size + targets
+    cdef double alpha = problem[0], amplification = limits[1], unexplained = limits[2]
+    cdef bint fit_intercept = problem[1], exact = rows <= <Py_ssize_t>limits[0]
+    cdef Py_ssize_t variables = terms.variables, size = 1 + terms.count, width = size + targets
     require(width <= COLUMN_GROUP)  # so the factor needs no threads
-    shift, exponent, weight_exponent = survey(variables, targets, block, min(rows, 16))
+    cdef Py_ssize_t sample = min(rows, LINEAR_SAMPLE if size == 1 + variables else TERMS_SAMPLE)
+    shift, exponent, weight_exponent = survey(variables, targets, block, sample)
     if not fit_intercept:
         cnp.PyArray_FILLWBYTE(shift, 0)
-    basis = make_basis(shift, exponent, weight_exponent)
+    basis = make_basis(shift, exponent, weight_exponent, terms.recipes)
     cdef Py_ssize_t height = EXACT_HEIGHT if exact else products_height(width)
     cdef Panel panel = Panel(variables, targets, min(rows, height), basis, exact)
     result = new_matrix(width, width, cnp.NPY_CDOUBLE)
     cdef pair[:, ::1] sums = result
-    cdef const double* rounded
-    if exact:
-        add_exact_products(panel, block, 0, sums)
-    else:
-        band = Band(panel, 0, width)
-        add_products(band, block)
-        rounded = <double*>band.finish().data
-        for i in range(width):
-            for j in range(i + 1):
-                sums[i, j] = rounded[i * round_up(width, 4) + j]
-    copy_lower_to_upper(sums)
+    sum_block(panel, block, sums)
     if not is_well_placed(sums, fit_intercept):
         return None
 
-    cdef Cholesky factor = Cholesky.__new__(Cholesky)
-    factor.factorise(sums, size, 0, None, () if fit_intercept else (0,))
-    if not (factor.amplification <= amplification and (exact or factor.least_unexplained() > unexplained)):
-        return None
-    if not factor.clears(rounding_floor(sums, basis, eps), not fit_intercept):
-        return None
-    rank = factor.rank - fit_intercept
+    unsolved, floor = (result, panel.counted, basis, None, None), rounding_floor(sums, basis, eps)
+    cdef Cholesky factor
+    if not (alpha and exact):  # float64 sums must serve as moments, so a penalty may not hide what they lack
+        factor = sound_factor(sums, size, fit_intercept, amplification, floor)
+        if factor is None or not (exact or factor.least_unexplained() > unexplained):
+            return unsolved
     if alpha:
         sums = result.copy()
-        for j in range(1, size):
-            penalty = alpha * panel.affine[j].factor ** 2 * panel.affine[panel.weights].factor
-            if not penalty < 1e120:
-                return None
-            sums[j, j] = pack(plus(unpack(sums[j, j]), widen(penalty)))
-        factor = Cholesky.__new__(Cholesky)
-        factor.factorise(sums, size, 0, None, () if fit_intercept else (0,))
-    return unshift(factor.regress(range(size, width), 2), basis), rank, result, panel.counted, basis
+        if size > 1 + variables or not penalise(sums, panel, alpha):
+            return unsolved
+        factor = sound_factor(sums, size, fit_intercept, amplification, floor)
+    if factor is None or size > 1 + variables and factor.rank < size:  # a term of zeros has a say in the raw slopes
+        return unsolved
+    rank = None if alpha else factor.rank - fit_intercept
+    return result, panel.counted, basis, factor.solve(result[size:], 2), rank
+
+
+cdef int sum_block(Panel panel, tuple block, pair[:, ::1] sums) except -1:
+    cdef Py_ssize_t i, j
+    cdef const double* rounded
+    if panel.exact:
+        add_exact_products(panel, block, 0, sums)
+    else:
+        band = Band(panel, 0, panel.width)
+        add_products(band, block)
+        rounded = <double*>band.finish().data
+        for i in range(panel.width):
+            for j in range(i + 1):
+                sums[i, j] = rounded[i * round_up(panel.width, 4) + j]
+    copy_lower_to_upper(sums)
+    return 0
+
+
+cdef Cholesky sound_factor(
+    const pair[:, ::1] gram, Py_ssize_t size, bint fit_intercept, double amplification, cnp.ndarray floor
+):
+    cdef Cholesky factor = Cholesky.__new__(Cholesky)
+    factor.factorise(gram, size, 0, None, () if fit_intercept else (0,))
+    return factor if factor.amplification <= amplification and factor.clears(floor, not fit_intercept) else None
+
+
+cdef bint penalise(pair[:, ::1] gram, Panel panel, double alpha) noexcept:
+    """Add the penalty on linear terms, and tell whether it was in range."""
+    cdef Py_ssize_t j
+    cdef double penalty
+    for j in range(1, 1 + panel.variables):
+        penalty = alpha * panel.affine[j].factor ** 2 * panel.affine[panel.weights].factor
+        if not penalty < 1e120:
+            return False
+        gram[j, j] = pack(plus(unpack(gram[j, j]), widen(penalty)))
+    return True

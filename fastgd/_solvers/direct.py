@@ -47,7 +47,7 @@ def solve(moments: Moments, problem: Problem, n_jobs: int | None = 1, factor: An
         moments, rank = _with_room_for(alpha, moments), None
         theta, centred, _, notices = _solve_one(moments, alpha, fit_intercept, n_jobs, None)
     else:
-        theta, centred, rank, notices = _solve_one(moments, 0, fit_intercept, n_jobs, factor if fit_intercept else None)
+        theta, centred, rank, notices = _solve_one(moments, 0, fit_intercept, n_jobs, factor)
     if not fit_intercept:
         theta[:, 0] = 0
     if not (moments.terms.is_linear or _cancellation(centred, moments) <= UNEVALUABLE):
@@ -56,16 +56,39 @@ def solve(moments: Moments, problem: Problem, n_jobs: int | None = 1, factor: An
 
 
 def _solve_one(moments: Moments, alpha: float, fit_intercept: bool, n_jobs: int | None, factor: Any) -> _Optimum:
+    if factor and not fit_intercept:
+        if found := _bend_through_origin(moments, factor):
+            return found
+        factor = None
     equations = Equations(moments, alpha, fit_intercept)
     gram, size = equations.gram, len(equations.floor)
     factor = factor or factorise(gram, size, n_jobs)
     # Beside an intercept, a column of zeros is a constant one, and its shortest slope is the zero it gets.
     if is_regular(factor, equations.floor) and (factor.rank == size or (fit_intercept and moments.terms.is_linear)):
-        centred = equations.centred(refined(factor, range(size, len(gram))))
+        centred = equations.centred(refined(factor, gram[size:]))
         return _Optimum(theta_of(centred, moments), centred, factor.rank - fit_intercept)
     if moments.terms.is_linear:
         return _solve_dependent_columns(equations, alpha, fit_intercept, factor)
     return _solve_dependent_terms(moments, alpha, fit_intercept)
+
+
+def _bend_through_origin(moments: Moments, factor: Any) -> _Optimum | None:
+    """Return the fit without an intercept from the factor of that with one, which saves a second factor.
+
+    The fit moves in the direction that costs least until it meets the origin. A constant column moves it for free.
+    """
+    size, basis = 1 + moments.terms.count, moments.basis
+    if not (moments.terms.is_linear and is_regular(factor, rounding_floor(moments))):
+        return None
+    origin = Wide(np.append(1, -np.ldexp(basis.shift, -basis.exponent))[None])
+    is_free = (moments.sums.high.diagonal()[:size] == 0) & (origin.high[0, :size] != 0)
+    if is_free.sum() > 1:
+        return None
+    unbent = refined(factor, moments.sums[size:])
+    direction = Wide(is_free[None]) if is_free.any() else refined(factor, origin)
+    miss = unbent @ origin[:, :size].T - origin[:, size:].T
+    centred = unbent - direction * (miss / (direction @ origin[:, :size].T))
+    return _Optimum(theta_of(centred, moments), centred, factor.rank - (not is_free.any()))
 
 
 def _solve_dependent_columns(equations: Equations, alpha: float, fit_intercept: bool, factor: Any) -> _Optimum:

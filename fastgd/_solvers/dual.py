@@ -33,10 +33,11 @@ TOO_FAINT = (
 @np.errstate(over="ignore", invalid="ignore")  # `stored_theta` explains slopes that overflow
 def solve_dual(rows: Rows, problem: Problem) -> Solution | None:
     """Return the optimum, or None if the normal equation must find it."""
-    weighed, y, weights = _weighed_rows(rows)
+    weighed, y, weights, weight_exponent = _weighed_rows(rows)
     alphas, may_decline = np.broadcast_to(problem.alpha, rows.n_targets), rows.X.n_columns <= MOST_DECLINED
     origin = int(np.argmax(weights)) if problem.fit_intercept else None
-    Z = Flipped(rows, weighed, origin, alphas.max() / weights.max())
+    Z = Flipped(rows, weighed, origin, math.frexp(alphas.max())[1] // 2 - weight_exponent if alphas.any() else None)
+    exponent = Z.exponent + weight_exponent
 
     others = np.flatnonzero(np.arange(len(y)) != origin)
     K = Wide(Z.products.pairs[others].take(others, axis=1))
@@ -48,10 +49,10 @@ def solve_dual(rows: Rows, problem: Problem) -> Solution | None:
     shares, rank, notices = Wide.zeros(rows.n_targets, len(y)), len(others), []
     for alpha in np.unique(alphas):
         chosen = np.flatnonzero(alphas == alpha)
-        gram = errors.added_to(bordered(K, targets[chosen]), math.ldexp(alpha, -2 * Z.exponent))
+        gram = errors.added_to(bordered(K, targets[chosen]), math.ldexp(alpha, -2 * exponent))
         factor = factorise(gram, len(others), rows.n_jobs)
         if is_regular(factor, floor) and factor.rank == len(others):
-            shares[np.ix_(chosen, others)] = refined(factor, range(len(others), len(gram)))
+            shares[np.ix_(chosen, others)] = refined(factor, gram[len(others) :])
             continue
         unit_ratio = _unit_ratio(rows)
         if (mixed := unit_ratio > MIXED_UNITS) and may_decline:
@@ -72,12 +73,12 @@ def solve_dual(rows: Rows, problem: Problem) -> Solution | None:
     if origin is not None:
         mean_residual = ((targets - shares[:, others] @ K).high * weights[others]).sum(axis=1) / weights.sum()
         theta[:, 0] = y[origin] - (theta[:, 1:] * Z.origin_row).sum(axis=1) + mean_residual
-    geometry = Geometry(Z.products, Z.exponent, weights)
+    geometry = Geometry(Z.products, exponent, weights)
     return Solution(theta, "dual", None if alphas.any() else rank, geometry=geometry, notices=tuple(notices))
 
 
-def _weighed_rows(rows: Rows) -> tuple[Array, Floats, Floats]:
-    """Return which rows have weight, with their y and their weights."""
+def _weighed_rows(rows: Rows) -> tuple[Array, Floats, Floats, int]:
+    """Return which rows have weight, their y, their weights over 4 ** exponent, and that exponent."""
     assert rows.y is not None
     y = rows.y.dense(slice(None))
     weights = np.ones(rows.n_rows) if rows.weights is None else rows.weights.astype(np.float64)
@@ -85,8 +86,10 @@ def _weighed_rows(rows: Rows) -> tuple[Array, Floats, Floats]:
         rows.require_finite()  # also for the rows of weight 0, which are not read again
     if not weights.any():
         raise no_weight()
-    weighed = np.flatnonzero(weights)
-    return weighed, y[weighed], weights[weighed]
+    exponent = math.frexp(weights.max())[1] // 2
+    weights = np.ldexp(weights, -2 * exponent)
+    (weighed,) = weights.nonzero()
+    return weighed, y[weighed], weights[weighed], exponent
 
 
 class _Errors:

@@ -1,7 +1,6 @@
 """Regress the last columns of a Gram matrix on the first."""
 
 import math
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,8 +25,9 @@ def is_regular(factor: Any, floor: Floats) -> bool:
     return factor.smallest > REGULAR and factor.clears(floor)
 
 
-def refined(factor: Any, columns: Sequence[int], digits: int = DIGITS) -> Wide:
-    return Wide(factor.regress(columns, math.ceil(digits / (15.5 + math.log10(min(factor.smallest, 1))))))
+def refined(factor: Any, rights: Wide, digits: int = DIGITS) -> Wide:
+    """Return the regression of some rows of the factor's Gram matrix, or of others like them."""
+    return Wide(factor.solve(rights.pairs, math.ceil(digits / (15.5 + math.log10(min(factor.smallest, 1))))))
 
 
 class Elimination(NamedTuple):
@@ -77,7 +77,7 @@ def eliminate_few(gram: Wide, floor: Floats, factor: Any) -> Elimination | None:
     least = max(math.sqrt(REGULAR), 16 * (floor[kept] / squares[kept]).max(initial=0))
     if len(factor.passed_over()) > FEW_DEPENDENT * size or factor.smallest < least:
         return None
-    found = refined(factor, [*dropped, *range(size, len(gram))], ALL_DIGITS)[:, kept]
+    found = refined(factor, gram[[*dropped, *range(size, len(gram))]], ALL_DIGITS)[:, kept]
     dependence = found[: len(dropped)].copy()
     explained = (dependence * gram[dropped[:, None], kept]) @ Wide(np.ones((len(kept), 1)))
     left = (gram[dropped, dropped] - explained[:, 0]).high
@@ -100,7 +100,7 @@ def solve_definite(matrix: Wide, right: Wide) -> Wide:
     """Return right @ inverse(matrix), for a symmetric positive definite matrix."""
     gram, floor = bordered(matrix, right), kernel.WIDE_NOISE * matrix.high.diagonal()
     if is_regular(factor := factorise(gram, len(matrix), 1), floor):
-        return refined(factor, range(len(matrix), len(gram)))
+        return refined(factor, gram[len(matrix) :])
     elimination, solution = sweep(gram, floor), Wide.zeros(len(right), len(matrix))
     solution[:, elimination.kept] = elimination.coefficients
     return solution

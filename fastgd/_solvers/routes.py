@@ -53,7 +53,7 @@ def fit_by_descent(source: Source, terms: Terms, problem: Problem, options: Opti
 
     def shortcut() -> Solution | None:
         """With an eta, the optimum only measures the shortfall, so it need not carry these moments."""
-        return solve_short(source, terms, problem) if options.eta else None
+        return solve_short(source, terms, problem) if options.eta and terms.is_linear else None
 
     return descend_on_moments(summed.moments, summed.ranges(), problem, options, shortcut)
 

@@ -8,7 +8,7 @@ from fastgd._solvers.problem import Solution
 from fastgd._sources.moments import Moments, unshifted_exponents
 from fastgd._sources.table import FLOAT32, FLOAT64, Array
 
-_RANGES = {dtype: (float(np.finfo(dtype).tiny), float(np.finfo(dtype).max)) for dtype in (FLOAT32, FLOAT64)}
+RANGES = {dtype: (float(np.finfo(dtype).tiny), float(np.finfo(dtype).max)) for dtype in (FLOAT32, FLOAT64)}
 
 
 def stored_theta(solution: Solution, dtype: np.dtype) -> tuple[Array, tuple[str, ...]]:
@@ -17,7 +17,7 @@ def stored_theta(solution: Solution, dtype: np.dtype) -> tuple[Array, tuple[str,
     Past float64 only a polynomial is of any use, since it predicts from other coefficients. It gets one more notice.
     """
     theta = solution.theta
-    if kernel.is_in_range(theta, *_RANGES[dtype]) or not _excess(solution, dtype):
+    if kernel.is_in_range(theta, *RANGES[dtype]) or not _excess(solution, dtype):
         return theta if dtype is FLOAT64 else theta.astype(dtype), solution.notices
     if not (excess := _excess(solution, FLOAT64)):
         return theta, solution.notices
@@ -28,7 +28,7 @@ def stored_theta(solution: Solution, dtype: np.dtype) -> tuple[Array, tuple[str,
 
 
 def _excess(solution: Solution, dtype: np.dtype) -> str | None:
-    (least, most), sizes = _RANGES[dtype], abs(solution.theta)
+    (least, most), sizes = RANGES[dtype], abs(solution.theta)
     if not sizes.max() <= most:
         return "large"
     slopes = sizes[:, 1:]

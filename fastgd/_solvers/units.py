@@ -41,10 +41,7 @@ class Units:
 
 
 def theta_of(centred: Wide, moments: Moments) -> Floats:
-    if moments.terms.is_linear:
-        return kernel.unshift(np.ascontiguousarray(centred.pairs), moments.basis)
-    units = Units(moments)
-    return units.theta(units.raw(centred))
+    return kernel.unshift(centred.pairs, moments.basis, moments.terms.moves)
 
 
 def residual_squares(centred: Wide, moments: Moments) -> Wide:

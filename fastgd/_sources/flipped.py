@@ -30,12 +30,12 @@ class _Columns(Rows):
 class Flipped:
     """Some rows of X, less the origin's if there is one, over 2 ** exponent: Z. `products` is Z @ Z.T.
 
-    The exponent keeps both the products and a penalty in range.
+    The exponent keeps both the products and a penalty of about 4 ** penalty_exponent in range.
     """
 
-    def __init__(self, rows: Rows, chosen: Array, origin: int | None, penalty: float) -> None:
+    def __init__(self, rows: Rows, chosen: Array, origin: int | None, penalty_exponent: int | None) -> None:
         self._columns, self._origin = _Columns(rows, chosen), origin
-        least = math.frexp(penalty)[1] // 2 - 100 if penalty else -math.inf
+        least = -math.inf if penalty_exponent is None else penalty_exponent - 100
         for find_size in (self._guess_size, self._measure_size):
             self.exponent = int(max(exponent_of(find_size()), least))
             exponents = np.full(len(chosen), self.exponent, np.intc)

@@ -76,18 +76,22 @@ def refine(rows: Rows, products: Products) -> Products:
     while True:
         factor = cholesky(sums, size, 1 / AMPLIFICATION, rows.n_jobs, barred)
         dependent = factor.passed_over()
-        if len(dependent) > DEPENDENT_SHARE * width or len(barred) > min(RETRIES, rows.n_rows // width):
+        if factor.amplification <= AMPLIFICATION and _is_enough(factor) and not barred:
+            return products._replace(factor=factor)
+        if (
+            _is_small(rows, basis)
+            or len(dependent) > DEPENDENT_SHARE * width
+            or len(barred) > min(RETRIES, rows.n_rows // width)
+        ):
             return exact_products(rows, basis)
         if factor.amplification <= AMPLIFICATION:
             break
         barred.append(factor.weakest)
-    if _is_enough(factor):
-        return products._replace(factor=factor)
 
     dependent += range(size, width)
     own = np.arange(len(dependent)), dependent
     explained = np.zeros((len(dependent), width))
-    explained[:, :size] = factor.regress(dependent, 1).real
+    explained[:, :size] = factor.solve(sums[dependent], 1).real
     norms = np.sqrt(sums.diagonal().real)
     explained[abs(explained) * norms < 1e-10 * norms[dependent, None]] = 0  # any mixture is valid, and zeros are free
     mixtures = -explained

@@ -91,8 +91,8 @@ class Table:
     def eps(self) -> Floats:
         """The relative spacing of each column's own dtype, but no finer than float64's, in which all are read."""
         if len(self.dtypes) == 1:
-            return _uniform_eps(self.dtypes[0].char, self.n_columns)
-        return np.concatenate([_uniform_eps(dtype.char, 1) for dtype in self.dtypes])
+            return uniform_eps(self.dtypes[0].char, self.n_columns)
+        return np.concatenate([uniform_eps(dtype.char, 1) for dtype in self.dtypes])
 
 
 @dataclass(slots=True)
@@ -106,7 +106,7 @@ class SparseFrame(Table):
 
 
 @functools.lru_cache(maxsize=64)
-def _uniform_eps(code: str, count: int) -> Floats:
+def uniform_eps(code: str, count: int) -> Floats:
     eps = np.full(count, np.finfo(code if code in "ef" else "d").eps, np.float64)
     eps.flags.writeable = False
     return eps

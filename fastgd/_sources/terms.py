@@ -31,7 +31,6 @@ class Terms:
             higher = list(self._columns)[1 + variables :]
             self.recipes = np.array([(self._columns[term[:-1]], 1 + term[-1]) for term in higher], np.intp)
         self.is_linear = self.recipes is None
-        self._moves: dict[int, Indices] = {}
 
     @functools.cached_property
     def _columns(self) -> dict[tuple[int, ...], int]:
@@ -83,23 +82,25 @@ class Terms:
             out[: 1 + self.count] = exponent[: self.variables] @ self._powers
         return out
 
+    @functools.cached_property
+    def moves(self) -> Indices:
+        """How [1, terms] follow a shift of the variables, as a `Shear`'s moves: the binomial expansion, as Pascal's."""
+        moves = [
+            (column, quotient, variable)
+            for variable, derivative in enumerate(self.derivatives)
+            for least in range(derivative[1].max(), 0, -1)
+            for column, power, quotient in derivative.T.tolist()
+            if power >= least
+        ]
+        return np.array(moves, np.intp)
+
     def shift(self, step: Wide) -> Shear:
-        """Return the change from [1, terms, y] of u to those of u + step: the binomial expansion, as Pascal builds it.
+        """Return the change from [1, terms, y] of u to those of u + step.
 
         `step` has an entry for each variable, and then one for each target, if there are any.
         """
-        targets = len(step) - self.variables
-        if targets not in self._moves:
-            moves = [
-                (column, quotient, variable)
-                for variable, derivative in enumerate(self.derivatives)
-                for least in range(derivative[1].max(), 0, -1)
-                for column, power, quotient in derivative.T.tolist()
-                if power >= least
-            ]
-            moves += [(1 + self.count + k, 0, self.variables + k) for k in range(targets)]
-            self._moves[targets] = np.array(moves, np.intp)
-        return Shear(self._moves[targets], step)
+        of_y = [(1 + self.count + k, 0, self.variables + k) for k in range(len(step) - self.variables)]
+        return Shear(np.concatenate([self.moves, of_y]) if of_y else self.moves, step)
 
 
 @functools.lru_cache(maxsize=16, typed=True)

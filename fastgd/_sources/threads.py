@@ -7,7 +7,7 @@ import os
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -87,6 +87,7 @@ def fold(
             raise
 
     serve([functools.partial(serve, [])] * (threads - 1))
+    work = absorb = _ignore  # a thread that has yet to wake holds `serve`, which must not keep the rows alive
 
 
 def add_up(
@@ -106,7 +107,11 @@ def add_up(
 
 def share(work: Callable[[Task], object], tasks: Sequence[Task], n_jobs: int | None) -> None:
     """Do tasks that write their own results."""
-    fold(work, tasks, lambda *_: None, n_jobs)
+    fold(work, tasks, _ignore, n_jobs)
+
+
+def _ignore(*_: object) -> Any:
+    pass
 
 
 @functools.cache

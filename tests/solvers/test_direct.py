@@ -142,3 +142,14 @@ def test_each_of_many_targets_has_its_own_penalty(rng):
     thetas = Ridge(alphas).fit(X, Y)._theta
     for k in (0, 1, 255, 256, 514, 599):
         assert theta_error(thetas[k], exact_theta(X, Y[:, k], alpha=alphas[k]), X, Y[:, k]) < 1e-10
+
+
+@pytest.mark.parametrize("constants", [[], [0], [1], [-7e9, 0], [3, 0.5]])
+@pytest.mark.parametrize("offset", [0, 1e9])
+def test_many_rows_without_an_intercept(constants, offset):
+    """Enough rows that the sums come with a factor, which this fit reuses."""
+    rng = np.random.default_rng(0)
+    X = np.column_stack([rng.normal([offset, 2, -offset / 7], size=(50, 3)), np.tile(constants, (50, 1))])
+    y = rng.normal(5, 1, 50)
+    model = assert_exact(LinearRegression(fit_intercept=False), X, y, copies=1000, methods=["fit"])
+    assert model.rank_ == 3 + any(constants)

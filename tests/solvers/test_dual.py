@@ -137,3 +137,14 @@ def test_mixed_units_that_the_dual_resolves_do_not_warn():
 @pytest.mark.parametrize("fit_intercept", [True, False])
 def test_a_tiny_penalty_on_low_rank_data(alpha, fit_intercept):
     assert_exact(Ridge(alpha, fit_intercept=fit_intercept), *low_rank(COLUMNS), methods=["fit"])
+
+
+@pytest.mark.parametrize("exponent", [-1040, -500, 1000, 1020])
+@pytest.mark.parametrize("alpha", [0, 2])
+def test_weights_and_penalty_of_any_size(exponent, alpha):
+    rng = np.random.default_rng(0)
+    X, y, weights = rng.normal(size=(30, 200)), rng.normal(size=30), rng.integers(1, 8, 30) / 2
+    expected, found = (Ridge(np.ldexp(alpha, k)).fit(X, y, np.ldexp(weights, k)) for k in (0, exponent))
+    assert found.solver_ == "dual"
+    np.testing.assert_allclose(found._theta, expected._theta, atol=1e-14)
+    np.testing.assert_allclose(np.ldexp(found.singular_, -exponent // 2), expected.singular_, atol=1e-10)

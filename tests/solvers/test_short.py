@@ -1,13 +1,15 @@
 """The short paths give the general paths' answers, and leave everything unusual to them."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
 from exact import exact_theta, theta_error
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 
 import fastgd
-from fastgd import LinearRegression, Ridge, _native, reference
+from fastgd import LinearRegression, PolynomialRegression, Ridge, _native, reference
 
 pytestmark = pytest.mark.usefixtures("build")
 
@@ -160,10 +162,10 @@ def test_fits_are_exact(fits, n, alpha):
     [
         (4, 3, 1, True),
         (3, 3, 1, False),
-        (400, 62, 1, True),
-        (400, 63, 1, False),
-        (400, 3, 60, True),
-        (400, 3, 61, False),
+        (400, 94, 1, True),
+        (400, 95, 1, False),
+        (400, 3, 92, True),
+        (400, 3, 93, False),
         (47_672, 9, 1, True),
         (47_673, 9, 1, False),
     ],
@@ -195,7 +197,7 @@ def test_summary_and_partial_fit_follow_a_short_fit(fits, without_short_paths, n
         assert_same_fit(ridge.partial_fit(X[n:], y[n:]), Ridge(5).fit(X, y))
 
 
-DECLINED = {
+HARD = {
     "a duplicate": lambda X: X[:, [0, 1, 0]],
     "nearly a duplicate": lambda X: np.c_[X[:, :2], X[:, 0] + 1e-6 * X[:, 2]],
     "a dependence within float32's rounding": lambda X: np.c_[X[:, :2], 1.8 * X[:, 0] + 32].astype(np.float32),
@@ -204,15 +206,38 @@ DECLINED = {
 
 
 @pytest.mark.parametrize("n", [40, 300])
-@pytest.mark.parametrize("kind", DECLINED)
+@pytest.mark.parametrize("kind", HARD)
 @pytest.mark.parametrize("alpha", [0, 0.5])
-def test_hard_data_is_left_to_the_general_path(fits, without_short_paths, kind, n, alpha):
+def test_hard_data_is_solved_as_on_the_general_path(without_short_paths, kind, n, alpha):
     X, y = problem(n)
-    X = DECLINED[kind](X)
+    X = HARD[kind](X)
     with without_short_paths():
-        expected = Ridge(alpha).fit(X, y)._theta
-    assert_array_equal(Ridge(alpha).fit(X, y)._theta, expected)
-    assert fits == [False]
+        expected = Ridge(alpha).fit(X, y)
+    found = Ridge(alpha).fit(X, y)
+    assert found.rank_ == expected.rank_
+    assert_allclose(found._theta, expected._theta, rtol=1e-6 if X.dtype == np.float32 else 1e-10)
+
+
+@pytest.mark.parametrize("n", [40, 300, 9000])
+@pytest.mark.parametrize("alpha", [0, 0.5])
+@pytest.mark.parametrize("noise", [0, 1])
+def test_short_polynomials_agree_with_the_general_path(fits, without_short_paths, n, alpha, noise):
+    X, y = problem(n, 2)
+    X, y = np.sort(X, axis=0) + np.array([2000, 0]), noise * y
+    y += X[:, 1] ** 3
+    with without_short_paths():
+        expected = PolynomialRegression(3, alpha=alpha).fit(X, y)
+    assert_allclose(PolynomialRegression(3, alpha=alpha).fit(X, y).predict(X), expected.predict(X), atol=1e-10)
+    assert fits == [True]
+
+
+@pytest.mark.parametrize("make", [LinearRegression, Ridge])
+def test_the_tiniest_fit_leaves_the_usual_state(make):
+    X, y = problem()
+    model = make().fit_gd(X[:, :2], np.c_[y, y], keep_path=True).fit(X, y)
+    usual = make().fit_normal(X, y)
+    assert vars(model).keys() == vars(usual).keys()
+    assert pickle.dumps(dict(sorted(vars(model).items()))) == pickle.dumps(dict(sorted(vars(usual).items())))
 
 
 @pytest.mark.parametrize("n", [40, 300])
@@ -231,4 +256,4 @@ def test_hard_data_is_left_to_the_general_path(fits, without_short_paths, kind, 
 def test_fits_leave_bad_input_to_the_usual_errors(fits, estimator, n, spoil, message):
     with pytest.raises(ValueError, match=message):
         estimator().fit(*spoil(*problem(n), np.ones(n)))
-    assert fits == [False]
+    assert set(fits) == {False}
