@@ -124,6 +124,8 @@ cpdef cnp.ndarray rounding_floor(const pair[:, ::1] sums, basis, cnp.ndarray dty
         squares = sums[j, j].real
         floor[j] = NOISE * squares
         if 0 < j <= variables:
+            # Mostly by the squares about the mean, so that the rank does not depend on which rows set the shift.
+            floor[j] = NOISE * max(squares, 1.5 * (squares - sums[j, 0].real ** 2 / sums[0, 0].real))
             centre = ldexp(shift[j - 1], -exponent[j - 1])
             squares += centre * (2 * sums[j, 0].real + centre * sums[0, 0].real)
             floor[j] += (ROUNDING_MARGIN * eps[j - 1]) ** 2 * max(squares, 0)

@@ -5,6 +5,7 @@ With an intercept, one row serves as the origin. The slopes are then a combinati
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -30,51 +31,70 @@ TOO_FAINT = (
 )
 
 
+class _Combination(NamedTuple):
+    shares: Wide  # of each row, for each target
+    rank: int
+    mean_residual: Floats | float = 0
+    notices: tuple[str, ...] = ()
+
+
 @np.errstate(over="ignore", invalid="ignore")  # `stored_theta` explains slopes that overflow
 def solve_dual(rows: Rows, problem: Problem) -> Solution | None:
     """Return the optimum, or None if the normal equation must find it."""
     weighed, y, weights, weight_exponent = _weighed_rows(rows)
-    alphas, may_decline = np.broadcast_to(problem.alpha, rows.n_targets), rows.X.n_columns <= MOST_DECLINED
-    origin = int(np.argmax(weights)) if problem.fit_intercept else None
-    Z = Flipped(rows, weighed, origin, math.frexp(alphas.max())[1] // 2 - weight_exponent if alphas.any() else None)
-    exponent = Z.exponent + weight_exponent
+    alphas = np.zeros(rows.n_targets) + problem.alpha
+    is_penalised, origin = alphas.any(), int(weights.argmax()) if problem.fit_intercept else None
+    Z = Flipped(rows, weighed, origin, math.frexp(alphas.max())[1] // 2 - weight_exponent if is_penalised else None)
+    exponent, squares = Z.exponent + weight_exponent, Z.products.high.diagonal()
+    targets = (Wide(y) - (0 if origin is None else y[origin])).T
+    floor = kernel.WIDE_NOISE * squares + (4 * rows.X.eps.min()) ** 2 * (squares + Z.origin_squares)
 
-    others = np.flatnonzero(np.arange(len(y)) != origin)
-    K = Wide(Z.products.pairs[others].take(others, axis=1))
-    targets = (Wide(y[others]) - (0 if origin is None else y[origin])).T
-    noise = kernel.WIDE_NOISE * K.high.diagonal()
-    floor = noise + (4 * rows.X.eps.min()) ** 2 * (K.high.diagonal() + Z.origin_squares)
-    errors = _Errors(weights[others], None if origin is None else weights[origin])
+    found = None if is_penalised else _meet_every_row(Z, targets, floor, len(y) - problem.fit_intercept)
+    found = found or _weigh_errors(rows, Z, targets, floor, _Errors(weights, origin), np.ldexp(alphas, -2 * exponent))
+    if found is None:
+        return None
+    cancels = (abs(found.shares.high).sum(axis=1) * squares.max() > CANCELLING * abs(targets.high).sum(axis=1)).any()
+    theta = np.zeros((rows.n_targets, 1 + rows.X.n_columns))
+    theta[:, 1:] = np.ldexp(Z.combine(found.shares, exactly=bool(cancels)), -Z.exponent)
+    if origin is not None:
+        theta[:, 0] = y[origin] - (theta[:, 1:] * Z.origin_row).sum(axis=1) + found.mean_residual
+    geometry = Geometry(Z.products, exponent, weights)
+    return Solution(theta, "dual", None if is_penalised else found.rank, geometry=geometry, notices=found.notices)
 
-    shares, rank, notices = Wide.zeros(rows.n_targets, len(y)), len(others), []
-    for alpha in np.unique(alphas):
-        chosen = np.flatnonzero(alphas == alpha)
-        gram = errors.added_to(bordered(K, targets[chosen]), math.ldexp(alpha, -2 * exponent))
+
+def _meet_every_row(Z: Flipped, targets: Wide, floor: Floats, rank: int) -> _Combination | None:
+    """Independent rows can all be met, and the factor that came with their products serves."""
+    if not (Z.factor and Z.factor.rank == rank and is_regular(Z.factor, np.append(0, floor))):
+        return None
+    return _Combination(refined(Z.factor, Wide.beside(Wide.zeros(len(targets), 1), targets))[:, 1:], rank)
+
+
+def _weigh_errors(
+    rows: Rows, Z: Flipped, targets: Wide, floor: Floats, errors: "_Errors", alphas: Floats
+) -> _Combination | None:
+    others, may_decline = errors.others, rows.X.n_columns <= MOST_DECLINED
+    shares, rank, notices = Wide.zeros(*targets.pairs.shape), len(others), []
+    K, targets, floor = Wide(Z.products.pairs[others].take(others, axis=1)), targets[:, others], floor[others]
+    for alpha in set(alphas.tolist()):
+        (chosen,) = (alphas == alpha).nonzero()
+        gram = errors.added_to(bordered(K, targets[chosen]), alpha)
         factor = factorise(gram, len(others), rows.n_jobs)
         if is_regular(factor, floor) and factor.rank == len(others):
-            shares[np.ix_(chosen, others)] = refined(factor, gram[len(others) :])
+            shares[chosen[:, None], others] = refined(factor, gram[len(others) :])
             continue
         unit_ratio = _unit_ratio(rows)
         if (mixed := unit_ratio > MIXED_UNITS) and may_decline:
             return None
-        elimination = sweep(gram, noise if mixed else floor)
+        elimination = sweep(gram, kernel.WIDE_NOISE * K.high.diagonal() if mixed else floor)
         inflation = elimination.inverse().high.diagonal() * gram.high.diagonal()[elimination.kept]
         if (inflation > 1 / FAINTEST).any() or (len(elimination.dropped) and unit_ratio > FAINTEST**-0.5):
             if may_decline:
                 return None
             notices = [TOO_FAINT]
-        shares[np.ix_(chosen, others)] = _solve_singular(elimination, targets[chosen], errors)
+        shares[chosen[:, None], others] = _solve_singular(elimination, targets[chosen], errors)
         rank = len(elimination.kept)
-
-    terms = abs(shares.high).sum(axis=1) * Z.products.high.diagonal().max()
-    cancels = bool((terms > CANCELLING * abs(targets.high).sum(axis=1)).any())
-    theta = np.zeros((rows.n_targets, 1 + rows.X.n_columns))
-    theta[:, 1:] = np.ldexp(Z.combine(shares, exactly=cancels), -Z.exponent)
-    if origin is not None:
-        mean_residual = ((targets - shares[:, others] @ K).high * weights[others]).sum(axis=1) / weights.sum()
-        theta[:, 0] = y[origin] - (theta[:, 1:] * Z.origin_row).sum(axis=1) + mean_residual
-    geometry = Geometry(Z.products, exponent, weights)
-    return Solution(theta, "dual", None if alphas.any() else rank, geometry=geometry, notices=tuple(notices))
+    mean_residual = ((targets - shares[:, others] @ K).high * errors.weights).sum(axis=1)
+    return _Combination(shares, rank, mean_residual, tuple(notices))
 
 
 def _weighed_rows(rows: Rows) -> tuple[Array, Floats, Floats, int]:
@@ -95,9 +115,11 @@ def _weighed_rows(rows: Rows) -> tuple[Array, Floats, Floats, int]:
 class _Errors:
     """The covariance C: each row's own error, plus the origin's, which they all share."""
 
-    def __init__(self, weights: Floats, origin_weight: float | None) -> None:
-        self.own = Wide(1) / weights
-        self.shared = Wide(0) if origin_weight is None else Wide(1) / origin_weight
+    def __init__(self, weights: Floats, origin: int | None) -> None:
+        (self.others,) = (np.arange(len(weights)) != origin).nonzero()
+        self.weights = weights[self.others] / weights.sum()
+        self.own = Wide(1) / weights[self.others]
+        self.shared = Wide(0) if origin is None else Wide(1) / weights[origin]
 
     def added_to(self, gram: Wide, alpha: float) -> Wide:
         if alpha:

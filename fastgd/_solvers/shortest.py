@@ -11,6 +11,8 @@ from fastgd._solvers.gram import Elimination, solve_definite
 from fastgd._solvers.units import Units
 from fastgd._sources.table import Array
 
+LIKE_UNITS = 8  # powers of two between columns, up to which their null directions stay far enough from parallel
+
 
 class Conditions(NamedTuple):
     """Linear conditions on some unknowns: unknowns @ factors = values, with a row of values for each target."""
@@ -47,6 +49,8 @@ def shortest_centred(equations: Equations, elimination: Elimination, basic: Wide
     kept, dropped, moments = elimination.kept, elimination.dropped, equations.moments
     size, exponents = 1 + moments.n_features, moments.basis.exponent[: moments.n_features]
     place = np.arange(size)[equations.unknowns]
+    if len(place) == size and len(dropped) < len(kept) and _has_like_units(elimination, exponents):
+        return _project(elimination, basic, exponents)
     factors, errors = Wide.zeros(size, len(kept)), np.zeros((size, len(kept)))
     factors[place[kept], np.arange(len(kept))] = 1
     factors[place[dropped]], errors[place[dropped]] = elimination.dependence, elimination.errors
@@ -60,3 +64,18 @@ def shortest_centred(equations: Equations, elimination: Elimination, basic: Wide
     factors, errors = units.uncentring.of_values(factors), units.uncentring.magnitudes().of_values(Wide(errors)).high
     centred[:, 1:] = Conditions(factors[1:], errors[1:], values).shortest(exponents)
     return units.centre_raw(centred)
+
+
+def _has_like_units(elimination: Elimination, exponents: Array) -> bool:
+    """Tell whether the columns that take part in a dependence are of about one size, as indicators are."""
+    taking_part = np.append(elimination.kept[elimination.dependence.high.any(axis=0)], elimination.dropped)
+    return np.ptp(exponents[taking_part[taking_part > 0] - 1]) <= LIKE_UNITS
+
+
+def _project(elimination: Elimination, basic: Wide, exponents: Array) -> Wide:
+    """Take the null directions out of an optimum. That costs less than the conditions where those are the more."""
+    null, centred = elimination.null_space(), Wide.zeros(len(basic), 1 + len(exponents))
+    centred[:, elimination.kept] = basic
+    gains = np.minimum(exponents[elimination.dropped[0] - 1] - exponents, LIKE_UNITS)  # the others' entries are zeros
+    in_units = null[:, 1:].scaled(2 * gains)
+    return centred - solve_definite(in_units @ null[:, 1:].T, centred[:, 1:] @ in_units.T) @ null

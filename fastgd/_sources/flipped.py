@@ -31,6 +31,7 @@ class Flipped:
     """Some rows of X, less the origin's if there is one, over 2 ** exponent: Z. `products` is Z @ Z.T.
 
     The exponent keeps both the products and a penalty of about 4 ** penalty_exponent in range.
+    `factor`, if there is one, is the Cholesky factor of the products after a row and column of zeros.
     """
 
     def __init__(self, rows: Rows, chosen: Array, origin: int | None, penalty_exponent: int | None) -> None:
@@ -47,7 +48,9 @@ class Flipped:
         self._is_uneven = squares.max() > ROW_RATIO**2 * squares.min(where=squares > 0, initial=np.inf)
         if self._is_uneven and not products.is_exact:
             products = exact_products(self._columns, self._basis)
-        self.products = Wide(refine(self._columns, products).sums[1:, 1:])
+        products.sums[0] = products.sums[:, 0] = 0  # the ones play no part here
+        products = refine(self._columns, products)
+        self.products, self.factor = Wide(products.sums[1:, 1:]), products.factor
 
         self.origin_row = np.zeros(rows.X.n_columns)
         if origin is not None:

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from fastgd._native import kernel
-from fastgd._native.wide import Pairs, Wide
+from fastgd._native.wide import Pairs
 from fastgd._sources.basis import Basis
+from fastgd._sources.dependent import resum_dependent
 from fastgd._sources.products import Products, exact_products, float_products
 from fastgd._sources.rows import Rows
 from fastgd._sources.sparse import SparseRows
@@ -51,61 +52,27 @@ def _is_small(rows: Rows, basis: Basis) -> bool:
     return rows.n_rows * (rows.width(basis) + 8) ** 2 < SMALL
 
 
-def _is_enough(factor: Any) -> bool:
-    return not factor.passed_over() and factor.least_unexplained() > UNEXPLAINED
-
-
 def refine(rows: Rows, products: Products) -> Products:
-    """Sum again what the first pass left too coarse.
-
-    A column that others nearly explain has its information in what they leave over. So that residual is formed from
-    the rows, in 106 bits, and its products replace the column's. The rest keep their float64 sums, whose errors then
-    no longer reach the small directions.
-    """
+    """Sum again what the first pass left too coarse."""
     sums, basis = products.sums, products.basis
     if products.is_exact:
         return products
-    width = len(sums)
-    size = width - rows.n_targets
-    if isinstance(rows, SparseRows) and suits_stored_products(rows, basis):
-        factor = cholesky(sums, size, 1 / SPARSE_AMPLIFICATION, rows.n_jobs)
-        if factor.amplification <= SPARSE_AMPLIFICATION and _is_enough(factor):
-            return products._replace(factor=factor)
+    size = len(sums) - rows.n_targets
+    is_stored = isinstance(rows, SparseRows) and suits_stored_products(rows, basis)
+    most = SPARSE_AMPLIFICATION if is_stored else AMPLIFICATION
+    factor = cholesky(sums, size, 1 / most, rows.n_jobs)
+    if factor.amplification <= most and not factor.passed_over() and factor.least_unexplained() > UNEXPLAINED:
+        return products._replace(factor=factor)
+    if isinstance(rows, SparseRows) and is_stored:
         return stored_products(rows, basis, exactly=True)
+
     barred: list[int] = []
-    while True:
-        factor = cholesky(sums, size, 1 / AMPLIFICATION, rows.n_jobs, barred)
-        dependent = factor.passed_over()
-        if factor.amplification <= AMPLIFICATION and _is_enough(factor) and not barred:
-            return products._replace(factor=factor)
-        if (
-            _is_small(rows, basis)
-            or len(dependent) > DEPENDENT_SHARE * width
-            or len(barred) > min(RETRIES, rows.n_rows // width)
-        ):
-            return exact_products(rows, basis)
+    while not _is_small(rows, basis) and len(factor.passed_over()) <= DEPENDENT_SHARE * len(sums):
         if factor.amplification <= AMPLIFICATION:
-            break
+            resum_dependent(rows, sums, basis, factor, y_is_explained=factor.least_unexplained() <= UNEXPLAINED)
+            return products
         barred.append(factor.weakest)
-
-    dependent += range(size, width)
-    own = np.arange(len(dependent)), dependent
-    explained = np.zeros((len(dependent), width))
-    explained[:, :size] = factor.solve(sums[dependent], 1).real
-    norms = np.sqrt(sums.diagonal().real)
-    explained[abs(explained) * norms < 1e-10 * norms[dependent, None]] = 0  # any mixture is valid, and zeros are free
-    mixtures = -explained
-    mixtures[own] = explained[own] = 1
-
-    band = exact_products(rows, basis, mixtures).sums
-    corner = band[:, width:].copy()
-    kernel.mirror(corner)
-    _replace(sums, dependent, band[:, :width], corner)
-    restored = Wide(explained) @ Wide(sums)
-    _replace(sums, dependent, restored.pairs, (Wide(explained) @ restored.T).pairs)
-    return products
-
-
-def _replace(sums: Pairs, columns: list[int], band: Pairs, corner: Pairs) -> None:
-    sums[columns], sums[:, columns] = band, band.T
-    sums[np.ix_(columns, columns)] = corner
+        if len(barred) > min(RETRIES, rows.n_rows // len(sums)):
+            break
+        factor = cholesky(sums, size, 1 / AMPLIFICATION, rows.n_jobs, barred)
+    return exact_products(rows, basis)

@@ -145,3 +145,24 @@ def test_easy_and_hard_targets_together(copies):
     for fit in (LinearRegression().fit, LinearRegression().fit_gd):
         for theta, y in zip(fit(repeated(X, copies), repeated(Y, copies))._theta, Y.T, strict=True):
             assert theta_error(theta, exact_theta(X, y), X, y) < 1e-10
+
+
+@pytest.mark.parametrize("flaw", [0, 2.0**-30])
+def test_a_flaw_that_the_sums_of_indicators_hide_is_found(flaw):
+    """It cancels in every product but its own square, which float64 loses."""
+    rng = np.random.default_rng(11)
+    X = np.tile(beside_noise(rng, np.eye(3)[rng.integers(0, 3, ROWS)]), (2, 1))
+    X[0, 2] += flaw
+    X[ROWS, 2] -= flaw
+    model = assert_exact(LinearRegression(), X, target(X, rng), copies=LARGE, methods=["fit"])
+    assert model.rank_ == 11 + bool(flaw)
+
+
+def test_the_residual_is_exact_where_a_faint_direction_explains_y():
+    rng = np.random.default_rng(12)
+    X = beside_noise(rng, rng.normal(0, [1, 1e-4], (ROWS, 2)).cumsum(axis=1))
+    y = 1e4 * (X[:, 1] - X[:, 0]) + 1e-8 * rng.normal(size=ROWS)
+    few, many = (LinearRegression().fit(repeated(X, k), repeated(y, k)).summary() for k in (1, LARGE))
+    assert many.residual_sd**2 * many.df_resid == pytest.approx(
+        LARGE * few.residual_sd**2 * few.df_resid, rel=1e-6, abs=0
+    )
