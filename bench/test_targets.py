@@ -10,11 +10,12 @@ from contestants import CALLS, agrees
 from inputs import Case
 from targets import FASTEST, WORKLOADS
 
-SECONDS = 0.6  # for each contestant, unless two rounds take longer
-HOPELESS = 2  # seconds; a call that takes this long is timed only once
+SECONDS = 0.6  # for each contestant, unless its rounds take longer
+ROUNDS = 6  # at least, since the first few wait for fresh pages of memory
+HOPELESS = 1  # seconds; a call that takes this long is repeated only once
 
 ENTRIES = [
-    pytest.param(index, name, id=f"{workload.call}, {workload.name}: {name}".replace("×", "x"))
+    pytest.param(index, name, id=f"{workload.call}, {workload.name}: {name}".replace("×", "x").replace(",", ""))
     for index, workload in enumerate(WORKLOADS)
     for name in CALLS[workload.call]
     if name == "fastgd" or name in workload.targets or FASTEST in workload.targets
@@ -43,5 +44,5 @@ def test_speed(benchmark: Any, results: dict[int, dict[str, Any]], index: int, n
         if name not in workload.targets:
             pytest.skip("gives another answer")
     benchmark.group = f"{workload.call}, {workload.name}"
-    benchmark.pedantic(call, rounds=1 if first > HOPELESS else max(2, int(SECONDS / first)))
+    benchmark.pedantic(call, rounds=1 if first > HOPELESS else max(ROUNDS, int(SECONDS / first)))
     result["times"][name] = min(first, benchmark.stats.stats.min)

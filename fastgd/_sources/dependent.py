@@ -48,11 +48,12 @@ def resum_dependent(rows: Rows, sums: Pairs, basis: Basis, factor: Any, *, y_is_
 def _vanish(mixtures: Floats, rows: Rows, sums: Pairs, basis: Basis) -> bool:
     """Tell whether the mixtures are zero in every row, as for full sets of indicators. Their products are then known.
 
-    Float64 sums whole numbers exactly, so the sums show such a relation, and one quick pass confirms it.
+    Float64 sums whole numbers exactly, so the sums show such relations. One quick pass confirms them all together,
+    each counted a different number of times so that no two can cancel.
     """
     if (Wide(mixtures) @ Wide(sums)).high[mixtures != 0].any():
         return False
-    theta = mixtures[:, : len(sums) - rows.n_targets].copy()
+    theta = (np.arange(1, 1 + len(mixtures))[:, None] * mixtures).sum(axis=0)[None, : len(sums) - rows.n_targets]
     return not rows.with_y(None).gradient(theta, basis.select(slice(rows.X.n_columns)), loss_only=True)[0].any()
 
 
