@@ -29,6 +29,7 @@ from fastgd import _native
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 MOST_VALUES, MOST_FLOPS = 4e7, 3e10  # keep the slowest peer to seconds
 SLOW_PEERS = {"glum", "lstsq", "polyfit"}  # never the fastest where a fit takes long, so they race on small inputs only
+USUAL = ["reference", "scikit-learn", "scikit-learn Ridge", "SGDRegressor"]  # the first that races is "the same call"
 
 COLUMNS = [inputs.plain, inputs.correlated, inputs.skewed, inputs.offset, inputs.one_hot]
 FUNCTIONS = ["residual", "loss", "gradient", "normal_equation", "gradient_descent"]
@@ -47,11 +48,14 @@ VARIANTS: dict[str, dict[str, Any]] = {
 EDGES = [
     ((256, 9), (257, 9)),
     ((47_672, 9), (47_673, 9)),
-    ((500, 62), (500, 63)),
+    ((500, 94), (500, 95)),
+    ((1260, 13), (1261, 13)),
+    ((26_214, 19), (26_215, 19)),
     ((100, 128), (100, 129)),
     ((301, 300), (300, 301)),
     ((300_001, 3), (300_001, 4)),
-    ((300_001, 7), (300_001, 8)),
+    ((300_001, 4), (300_001, 5)),
+    ((30_001, 120), (30_001, 121)),
     ((100_001, 45), (100_001, 46)),
     ((9001, 526), (9001, 527)),
     ((131_072, 2), (131_073, 2)),
@@ -65,6 +69,7 @@ class Result(NamedTuple):
     peer: str
     theirs: float
     limit: float
+    usual: float  # the time of the same call in scikit-learn or the reference
 
     @property
     def target(self) -> float:
@@ -97,7 +102,8 @@ def race(call: str, name: str, case: Case) -> Result | None:
             best = best if contestant == "fastgd" else min(best, times[contestant])
     own = times.pop("fastgd")
     peer = min(times, key=times.get, default=None)
-    return peer and Result(call, name, own, peer, times[peer], machine.limit(call, case))
+    usual = next((times[contestant] for contestant in USUAL if contestant in times), math.inf)
+    return peer and Result(call, name, own, peer, times[peer], machine.limit(call, case), usual)
 
 
 def drawn(seed: int, count: int) -> Iterator[tuple[str, str, Case]]:
@@ -141,6 +147,10 @@ def sweep(seed: int, count: int) -> None:
     for result in sorted(results, key=lambda result: -result.gap):
         figures = f"{result.gap:5.2f} {result.theirs / result.ours:6.2f}× {result.limit / result.ours:6.0%}"
         print(f"{figures} {1e3 * result.ours:9.4f}  {result.call}; {result.name}; {result.peer}")
+    for result in results:
+        if result.usual < result.ours:
+            ratio = result.usual / result.ours
+            print(f"Slower than scikit-learn or the reference: {result.call}; {result.name}; {ratio:.2f}×")
     fits = [result.theirs / result.ours for result in results if result.call == "fit"]
     short = sum(result.gap > 1 for result in results)
     print(f"{short} of {len(results)} fall short. Geometric mean for fit: {np.exp(np.log(fits).mean()):.2f}×")
@@ -157,7 +167,7 @@ def cliffs() -> None:
         tracemalloc.stop()
         return seconds, peak
 
-    tenfold = [((1_000_003, 9), (10_000_030, 9)), ((100_003, 97), (1_000_030, 97))]
+    tenfold = [((3_000_001, 9), (30_000_010, 9)), ((300_001, 97), (3_000_010, 97))]  # far past the cache
     pairs = [(call, *pair, {}) for call in ("fit", "gradient") for pair in EDGES + tenfold]
     pairs.append(("fit", (50_001, 1000), (50_001, 1001), {"columns": inputs.scattered}))
     for call, small, large, options in pairs:

@@ -21,7 +21,7 @@ from fastgd._sources.threads import thread_count
 if TYPE_CHECKING:
     from fastgd._estimators import GDRegressor, LinearRegression, PolynomialRegression, Ridge
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "DivergenceError",
     "GDRegressor",

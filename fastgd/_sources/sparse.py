@@ -1,6 +1,5 @@
 """The passes over a SciPy sparse matrix, in time that follows its stored entries."""
 
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,6 +24,11 @@ class _Reading(NamedTuple):
     shift: Floats
     entrywise: Floats | None  # the shifts of full columns that lie so far out that each entry must be shifted instead
     weight_exponent: int
+
+    def as_stored(self, theta: Floats, p: int) -> tuple[Floats, Floats]:
+        """Return the intercepts and slopes that act on X as it is stored."""
+        slopes = theta[:, -p:] * self.factor[:p]
+        return (theta[:, 0] if theta.shape[1] > p else 0) - np.einsum("tj,j->t", slopes, self.shift[:p]), slopes
 
 
 class SparseRows(Rows):
@@ -90,31 +94,26 @@ class SparseRows(Rows):
             self._last_reading = _Reading(basis, factor, shift, far if is_entrywise else None, known.weight_exponent)
         return self._last_reading
 
-    def _multiply(
-        self, task: slice, theta: Floats, reading: _Reading, sums: Floats | None = None
-    ) -> Iterator[tuple[slice, Floats]]:
-        """Yield rows and their residuals, as (targets, rows); or use those up to add to the sums of `multiply_csr`."""
-        p = self.X.n_columns
-        slopes = theta[:, -p:] * reading.factor[:p]
-        intercepts = (theta[:, 0] if theta.shape[1] > p else 0) - np.einsum("tj,j->t", slopes, reading.shift[:p])
-        for rows, arrays, multiply, _ in self.matrix.pieces(task, reading.entrywise):
-            residuals = np.empty((len(theta), rows.stop - rows.start))
-            residuals[:] = intercepts[:, None]
-            if self.y is not None:
-                with np.errstate(all="ignore"):  # the callers look for what is not finite
-                    residuals -= ((self.y.dense(rows) - reading.shift[p:]) * reading.factor[p:]).T
-            weights = None if sums is None else self._weights(rows, reading.weight_exponent)
-            for k in range(len(theta)):
-                multiply(*arrays, slopes[k], residuals[k], weights, None if sums is None else sums[k])
-            yield rows, residuals
+    def _start_residuals(self, rows: slice, intercepts: Floats, reading: _Reading) -> Floats:
+        """Return the intercepts less y, as (targets, rows)."""
+        p, residuals = self.X.n_columns, np.empty((len(intercepts), rows.stop - rows.start))
+        residuals[:] = intercepts[:, None]
+        if self.y is not None:
+            with np.errstate(all="ignore"):  # the callers look for what is not finite
+                residuals -= ((self.y.dense(rows) - reading.shift[p:]) * reading.factor[p:]).T
+        return residuals
 
     def residuals(self, theta: Floats, basis: Basis | None = None, dtype: np.dtype = FLOAT64) -> Array:
         if basis is not None and basis.recipes is not None:
             return super().residuals(theta, basis, dtype)
         reading, out = self._reading(basis), np.empty((self.n_rows, len(theta)), dtype)
+        intercepts, slopes = reading.as_stored(theta, self.X.n_columns)
 
         def work(task: slice) -> None:
-            for rows, residuals in self._multiply(task, theta, reading):
+            for rows, arrays, multiply, _ in self.matrix.pieces(task, reading.entrywise):
+                residuals = self._start_residuals(rows, intercepts, reading)
+                for k in range(len(theta)):
+                    multiply(*arrays, slopes[k], residuals[k], None, None)
                 if not np.isfinite(residuals).all():
                     self.require_finite()
                 out[rows] = residuals.T
@@ -126,11 +125,15 @@ class SparseRows(Rows):
         if basis is not None and basis.recipes is not None:
             return super().gradient(theta, basis, loss_only=loss_only)
         p, reading = self.X.n_columns, self._reading(basis)
+        intercepts, slopes = reading.as_stored(theta, p)
 
         def work(task: slice) -> Floats:
             sums = np.zeros((len(theta), 2 if loss_only else 2 + p))  # of the weighted residuals times [those, 1, X]
-            for _ in self._multiply(task, theta, reading, sums):
-                pass
+            for rows, arrays, multiply, _ in self.matrix.pieces(task, reading.entrywise):
+                residuals = self._start_residuals(rows, intercepts, reading)
+                weights = self._weights(rows, reading.weight_exponent)
+                for k in range(len(theta)):
+                    multiply(*arrays, slopes[k], residuals[k], weights, sums[k])
             return sums
 
         sums = add_up(work, self._tasks(None, len(theta)), self.n_jobs)

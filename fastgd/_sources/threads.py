@@ -18,6 +18,7 @@ Result = TypeVar("Result")
 
 # Costs are in rough processor cycles on the widest build.
 SHORTEST_TASK = 4e5  # under this, handing a task to a thread costs more than it saves
+HEAD_START = 3e5  # more for the first task, since the caller begins it while the other threads wake
 LONGEST_TASK = 1.5e8  # keeps the threads evenly loaded, and ends them soon after an error
 USUAL_TASKS = 16  # more would feed more cores, at a fixed cost each
 MOST_ROWS = 2**17  # in one task, whose sums are float64; more rows leave more rounding
@@ -45,7 +46,8 @@ def split(n_rows: int, row_cost: float, task_cost: float, most_rows: int = MOST_
     affordable = cost / (3 * SHORTEST_TASK + 200 * task_cost) // 2 * 2  # two tasks are worth more overhead than many
     count = max(min(affordable, USUAL_TASKS), 2, cost / (LONGEST_TASK + 200 * task_cost), n_rows / most_rows)
     count = min(2 * math.ceil(count / 2), n_rows)
-    edges = [n_rows * k // count for k in range(count + 1)]
+    lead = min(int(HEAD_START / row_cost), (n_rows - count) // 3, most_rows // 8)
+    edges = [0, *(lead + (n_rows - lead) * k // count for k in range(1, count + 1))]
     return [slice(start, stop) for start, stop in itertools.pairwise(edges)]
 
 
