@@ -2,7 +2,7 @@
 
 Such a column has its information in what the others leave over. So that residual is formed from the rows, in 106 bits,
 and its products replace the column's. The rest keep their float64 sums, whose errors then no longer reach the small
-directions.
+directions. Two common cases need only a quick float64 pass: exact relations, and a y without noise.
 """
 
 from typing import Any
@@ -15,13 +15,14 @@ from fastgd._sources.basis import Basis
 from fastgd._sources.products import exact_products
 from fastgd._sources.rows import Rows
 
+FAR = 100  # spreads between a column and zero
 GRID = 2.0**24  # the coefficients of an exact relation among whole numbers are sought in steps of one over this
 
 
 def resum_dependent(rows: Rows, sums: Pairs, basis: Basis, factor: Any, *, y_is_explained: bool) -> None:
     """Replace the sums of the columns that the factor passed over, and those of y, which they may help explain."""
-    width, size = len(sums), len(sums) - rows.n_targets
-    dependent = [*factor.passed_over(), *range(size, width)]
+    width, size, count = len(sums), len(sums) - rows.n_targets, len(passed_over := factor.passed_over())
+    dependent = [*passed_over, *range(size, width)]
     explained = np.zeros((len(dependent), width))
     explained[:, :size] = factor.solve(sums[dependent], 1).real
     norms = np.sqrt(sums.diagonal().real)
@@ -29,20 +30,39 @@ def resum_dependent(rows: Rows, sums: Pairs, basis: Basis, factor: Any, *, y_is_
     mixtures = -explained
     mixtures[np.arange(len(dependent)), dependent] = 1
 
-    relations = np.rint(mixtures[: len(dependent) - rows.n_targets] * GRID) / GRID
-    if not y_is_explained and _vanish(relations, rows, sums, basis):
-        mixtures, dependent = relations, dependent[: len(relations)]
-        band = np.zeros((len(dependent), width + len(dependent)), np.complex128)
-    else:
-        band = exact_products(rows, basis, mixtures).sums
-    corner = band[:, width:].copy()
-    kernel.mirror(corner)
-    _replace(sums, dependent, band[:, :width], corner)
+    relations = np.rint(mixtures[:count] * GRID) / GRID
+    if (y_is_explained and _lies_far_out(basis)) or (count and not _vanish(relations, rows, sums, basis)):
+        _restore(sums, dependent, mixtures, exact_products(rows, basis, mixtures).sums)
+        return
+    if y_is_explained:
+        _resum_targets(rows, sums, basis, explained[count:, :size].copy())
+    if count:
+        _restore(sums, passed_over, relations, np.zeros((count, width + count), np.complex128))
 
+
+def _lies_far_out(basis: Basis) -> bool:
+    """Tell whether the way back to the user's units cancels, so that a perfect fit needs more digits to stay so."""
+    return basis.recipes is not None or abs(np.ldexp(basis.shift, -basis.exponent)).max() > FAR
+
+
+def _resum_targets(rows: Rows, sums: Pairs, basis: Basis, theta: Floats) -> None:
+    """With no faint direction in X, float64 residuals serve: they are those of a y that was rounded once more."""
+    size, targets = theta.shape[1], np.arange(theta.shape[1], len(sums))
+    squares, products = Rows.gradient(rows, theta, basis)  # the sparse pass would shift only after it had summed
+    with_x = (Wide(theta) @ Wide(sums[:size]))[:, :size] - products
+    sums[targets, targets] = (((with_x - products) @ Wide(theta.T)).diagonal() + squares).pairs
+    sums[size:, :size], sums[:size, size:] = with_x.pairs, with_x.pairs.T
+
+
+def _restore(sums: Pairs, columns: list[int], mixtures: Floats, band: Pairs) -> None:
+    """Set the columns' sums from `band`: their mixtures' products with all the columns, and then with each other."""
+    corner = band[:, len(sums) :].copy()
+    kernel.mirror(corner)
+    _replace(sums, columns, band[:, : len(sums)], corner)
     restoring = Wide(-mixtures)
-    restoring[np.arange(len(dependent)), dependent] = 1
+    restoring[np.arange(len(columns)), columns] = 1
     restored = restoring @ Wide(sums)
-    _replace(sums, dependent, restored.pairs, (restoring @ restored.T).pairs)
+    _replace(sums, columns, restored.pairs, (restoring @ restored.T).pairs)
 
 
 def _vanish(mixtures: Floats, rows: Rows, sums: Pairs, basis: Basis) -> bool:

@@ -166,3 +166,15 @@ def test_the_residual_is_exact_where_a_faint_direction_explains_y():
     assert many.residual_sd**2 * many.df_resid == pytest.approx(
         LARGE * few.residual_sd**2 * few.df_resid, rel=1e-6, abs=0
     )
+
+
+@pytest.mark.parametrize("kind", ["mixed units", "means dwarf spreads", "one-hot beside ids"])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_a_slight_residual_keeps_its_digits_over_many_rows(kind, weighted):
+    rng = np.random.default_rng(13)
+    X = HARD[kind](rng)
+    y, weights = target(X, rng, 1e-7), rng.integers(1, 4, ROWS) / 3 if weighted else None
+    few = LinearRegression().fit(X, y, weights).summary()
+    many = assert_exact(LinearRegression(), X, y, weights, copies=LARGE, methods=["fit"]).summary()
+    expected = LARGE * few.residual_sd**2 * few.df_resid
+    assert many.residual_sd**2 * many.df_resid == pytest.approx(expected, rel=1e-8, abs=0)
