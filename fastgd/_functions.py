@@ -21,8 +21,7 @@ from fastgd._sources.table import FLOAT64, Table
 from fastgd._sources.terms import terms_of
 from fastgd._sources.threads import share
 
-# The most values that `scale` takes in one call to the kernel: as they lie, while Ctrl-C can wait, or through a copy.
-SCALED_AT_ONCE, SCALED_FROM_COPY = 2**25, 2**20
+SCALED_AT_ONCE = 2**21  # values, in one call to the kernel; more are worth threads, and would keep Ctrl-C waiting
 
 
 def residual(theta: ArrayLike, X_b: ArrayLike, y: ArrayLike) -> Floats:
@@ -123,9 +122,7 @@ def scale(a: ArrayLike, by: str) -> Floats:
     table = read_table(a, "a")
     if not table.n_rows or not table.n_columns:
         raise ValueError("a has no rows or no columns. Pass some data.")
-    part = table.parts[0]
-    is_plain = len(table.parts) == 1 and isinstance(part, np.ndarray) and part.dtype == np.float64 and part.flags.forc
-    is_short = table.n_rows * table.n_columns <= (SCALED_AT_ONCE if is_plain else SCALED_FROM_COPY)
+    is_short = table.n_rows * table.n_columns <= SCALED_AT_ONCE
     out = kernel.short_scale(table.dense(slice(None)), by == "range") if is_short else None
     if out is None:
         out = _scale_in_blocks(table, by)

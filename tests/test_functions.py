@@ -316,3 +316,9 @@ class TestScale:
 def test_scale_explains_bad_input(a, by, message):
     with pytest.raises(ValueError, match=message):
         fastgd.scale(a, by)
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_scale_does_not_drift_over_rows_that_repeat(order):
+    a = np.asarray(np.tile([[0.1, 0.3], [0.7, 1.1]], (2**19, 1)), order=order)
+    assert abs(abs(fastgd.scale(a, "std")[:2]) - 1).max() < 1e-13

@@ -12,7 +12,6 @@ from sklearn.utils._param_validation import Interval
 from fastgd._estimators.fitted import FITTED
 from fastgd._estimators.least_squares import LeastSquares
 from fastgd._solvers.iterative import Limits
-from fastgd._solvers.problem import Problem
 from fastgd._solvers.short import solve_tiny
 
 
@@ -22,8 +21,7 @@ class _StandIn(LeastSquares):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         if self._parent_parameter():
             return self._fit_in_parent(X, y, sample_weight)
-        self._check_parameters()
-        problem = Problem(self._alpha(), bool(self.fit_intercept))
+        problem = self._pose("fit")
         if sample_weight is not None or not (found := solve_tiny(X, y, problem)):
             return self._fit(problem, X, y, sample_weight)
         theta, rank, moments = found

@@ -1,6 +1,9 @@
 # Feature scaling of a contiguous array, in three sweeps. The result is None for anything out of the ordinary, which
 # the general path then scales or explains.
 
+cdef enum:
+    RUNNING_ROWS = 512  # in one running sum; values that repeat round the same way each time, so long sums drift
+
 cdef struct Scaler:  # C-ordered values, and an entry for each of their columns
     const double* values
     Py_ssize_t rows, columns
@@ -8,10 +11,13 @@ cdef struct Scaler:  # C-ordered values, and an entry for each of their columns
     double* spread
     double* first  # two sums, or the least and the most
     double* second
+    double* running  # the two sums over the latest rows
 
 
 cdef inline Scaler scaler_for(const double* values, Py_ssize_t rows, Py_ssize_t columns, double* room) noexcept nogil:
-    return Scaler(values, rows, columns, room, room + columns, room + 2 * columns, room + 3 * columns)
+    """`room` has six values for each column."""
+    cdef double* sums = room + 2 * columns
+    return Scaler(values, rows, columns, room, room + columns, sums, sums + columns, sums + 2 * columns)
 
 
 cdef inline bint measure_columns(Scaler s) noexcept nogil:
@@ -32,21 +38,35 @@ cdef inline bint measure_columns(Scaler s) noexcept nogil:
 
 
 cdef inline void sum_deviations(Scaler s) noexcept nogil:
+    cdef Py_ssize_t j, top = 0
+    for j in range(s.columns):
+        s.first[j] = s.second[j] = 0
+    while top < s.rows:
+        sum_some_deviations(s, top, min(top + RUNNING_ROWS, s.rows), s.running, s.running + s.columns)
+        for j in range(s.columns):
+            s.first[j] += s.running[j]
+            s.second[j] += s.running[s.columns + j]
+        top += RUNNING_ROWS
+
+
+cdef inline void sum_some_deviations(
+    Scaler s, Py_ssize_t top, Py_ssize_t bottom, double* first, double* second
+) noexcept nogil:
     """Vectors run down a lone column, and otherwise along the rows."""
-    cdef Py_ssize_t i, j, done = 0
+    cdef Py_ssize_t i, j
     cdef vec deviations, sums = splat(0), squares = splat(0)
     cdef double deviation
     for j in range(s.columns):
-        s.first[j] = s.second[j] = 0
-    while s.columns == 1 and done + LANES <= s.rows:
-        deviations = load(s.values + done) - splat(s.values[0]) - splat(s.offset[0])
-        sums, squares, done = sums + deviations, multiply_add(deviations, deviations, squares), done + LANES
-    s.first[0], s.second[0] = total(sums), total(squares)
-    for i in range(done, s.rows):
+        first[j] = second[j] = 0
+    while s.columns == 1 and top + LANES <= bottom:
+        deviations = load(s.values + top) - splat(s.values[0]) - splat(s.offset[0])
+        sums, squares, top = sums + deviations, multiply_add(deviations, deviations, squares), top + LANES
+    first[0], second[0] = total(sums), total(squares)
+    for i in range(top, bottom):
         for j in range(s.columns):
             deviation = s.values[i * s.columns + j] - s.values[j] - s.offset[j]
-            s.first[j] += deviation
-            s.second[j] += deviation * deviation
+            first[j] += deviation
+            second[j] += deviation * deviation
 
 
 cdef inline void measure_ranges(Scaler s) noexcept nogil:
@@ -84,10 +104,10 @@ def short_scale(cnp.ndarray table, bint by_range):
     cdef int layout = cnp.NPY_ARRAY_IN_FARRAY if by_columns else cnp.NPY_ARRAY_IN_ARRAY
     table = cnp.PyArray_FROM_OTF(table, cnp.NPY_DOUBLE, layout)
     cdef cnp.ndarray result = cnp.PyArray_EMPTY(2, table.shape, cnp.NPY_DOUBLE, by_columns)
-    cdef cnp.ndarray room = new_vector(4 * columns, cnp.NPY_DOUBLE)
+    cdef cnp.ndarray room = new_vector(6 * columns, cnp.NPY_DOUBLE)
     cdef const double* values = <double*>table.data
     cdef double* out = <double*>result.data
-    cdef double[4] small_room
+    cdef double[6] small_room
     with nogil:
         if by_columns:
             for j in range(columns):
@@ -101,6 +121,6 @@ def short_spread(column):
     """Return one column's mean and standard deviation."""
     cdef cnp.ndarray values = cnp.PyArray_FROM_OTF(column, cnp.NPY_DOUBLE, cnp.NPY_ARRAY_IN_ARRAY)
     require(cnp.PyArray_SIZE(values) > 0)
-    cdef double[4] room
+    cdef double[6] room
     cdef Scaler s = scaler_for(<double*>values.data, cnp.PyArray_SIZE(values), 1, room)
     return (s.values[0] + s.offset[0], s.spread[0]) if measure_columns(s) else None

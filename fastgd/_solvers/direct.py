@@ -64,7 +64,8 @@ def _solve_one(moments: Moments, alpha: float, fit_intercept: bool, n_jobs: int 
     gram, size = equations.gram, len(equations.floor)
     factor = factor or factorise(gram, size, n_jobs)
     # Beside an intercept, a column of zeros is a constant one, and its shortest slope is the zero it gets.
-    if is_regular(factor, equations.floor) and (factor.rank == size or (fit_intercept and moments.terms.is_linear)):
+    is_whole = factor.rank == size or (fit_intercept and moments.terms.is_linear)
+    if is_whole and is_regular(factor, equations.floor) and not equations.has_cancelled:
         centred = equations.centred(refined(factor, gram[size:]))
         return _Optimum(theta_of(centred, moments), centred, factor.rank - fit_intercept)
     if moments.terms.is_linear:

@@ -7,7 +7,7 @@ import numpy as np
 from fastgd._native import kernel
 from fastgd._native.shear import Shear
 from fastgd._native.wide import Floats, Wide
-from fastgd._solvers.gram import Elimination, eliminate_few, sweep
+from fastgd._solvers.gram import REGULAR, Elimination, eliminate_few, sweep
 from fastgd._solvers.units import Units
 from fastgd._sources.moments import Moments, rounding_floor
 from fastgd._sources.table import Array
@@ -22,7 +22,7 @@ class Equations:
     and that fixes one coefficient in terms of the others.
     """
 
-    __slots__ = ("_reduction", "floor", "gram", "moments", "unknowns")
+    __slots__ = ("_reduction", "floor", "gram", "has_cancelled", "moments", "unknowns")
 
     floor: Floats
 
@@ -32,6 +32,7 @@ class Equations:
         self.floor = rounding_floor(moments) if floor is None else floor
         self.unknowns: slice | Array = slice(None)  # their places in [1, terms]
         self._reduction: Shear | None = None
+        self.has_cancelled = False  # whether a column nearly vanished with the fixed one, which its scale then hides
         if alpha:
             self._penalise(alpha)
         if not fit_intercept:
@@ -61,7 +62,9 @@ class Equations:
         moves = np.empty((width - 1, 3), np.intp)
         moves[:], moves[:, 1] = others[:, None], fixed
         self._reduction = Shear(moves, shares)
+        before = self.gram.high.diagonal()[self.unknowns]
         self.gram = Wide(self._reduction.of_gram(self.gram).pairs[others].take(others, axis=1))
+        self.has_cancelled = bool((self.gram.high.diagonal()[: size - 1] < REGULAR * before).any())
         self.floor = (self.floor + shares.high[:size] ** 2 * self.floor[fixed])[self.unknowns]
         (vanished,) = (self.gram.high.diagonal()[: size - 1] <= self.floor).nonzero()  # multiples of the fixed one
         if len(vanished):

@@ -68,12 +68,11 @@ def _restore(sums: Pairs, columns: list[int], mixtures: Floats, band: Pairs) -> 
 def _vanish(mixtures: Floats, rows: Rows, sums: Pairs, basis: Basis) -> bool:
     """Tell whether the mixtures are zero in every row, as for full sets of indicators. Their products are then known.
 
-    Float64 sums whole numbers exactly, so the sums show such relations. One quick pass confirms them all together,
-    each counted a different number of times so that no two can cancel.
+    Float64 sums whole numbers exactly, so the sums show such relations. One quick pass confirms them.
     """
     if (Wide(mixtures) @ Wide(sums)).high[mixtures != 0].any():
         return False
-    theta = (np.arange(1, 1 + len(mixtures))[:, None] * mixtures).sum(axis=0)[None, : len(sums) - rows.n_targets]
+    theta = mixtures[:, : len(sums) - rows.n_targets].copy()
     return not rows.with_y(None).gradient(theta, basis.select(slice(rows.X.n_columns)), loss_only=True)[0].any()
 
 

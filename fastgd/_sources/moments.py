@@ -115,7 +115,7 @@ class Moments:
                 "degree": terms.degree,
                 "interaction_only": terms.interaction_only,
                 "column names": moments.feature_names if self.feature_names and other.feature_names else None,
-                "target names": moments.target_names if self.target_names and other.target_names else None,
+                "target names": moments.target_names if _has_moved(self.target_names, other.target_names) else None,
             }
 
         for (what, mine), theirs in zip(layout(self).items(), layout(other).values(), strict=True):
@@ -191,6 +191,13 @@ class Moments:
         self.eps, self.dtype = np.array(state["eps"], np.float64), np.dtype(state["dtype"])
         self.n_rows, self.y_is_vector = state["n_rows"], state["y_is_vector"]
         self.feature_names, self.target_names = state["feature_names"], state.get("target_names")  # not in format 1
+
+
+def _has_moved(names: list[str] | None, others: list[str] | None) -> bool:
+    """Tell whether a target is in another place. One that has only been renamed cannot be taken for another."""
+    if not (names and others):
+        return False
+    return any(a != b and (a in others or b in names) for a, b in zip(names, others, strict=False))
 
 
 def require_format(found: int, newest: int) -> None:

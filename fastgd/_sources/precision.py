@@ -18,8 +18,8 @@ from fastgd._sources.threads import share
 
 SMALL = 2e6  # rows × columns²; under it, 106 bits cost less than finding out whether they are needed
 AMPLIFICATION = 1e4  # of float64's rounding, into a coefficient: errors are then near 1e-12, and 3e-11 if rows repeat
-SPARSE_AMPLIFICATION = 100  # less, since the sums of stored entries run on for longer, and so round more
 UNEXPLAINED = 1e-6  # of y; below it, the residual sum of squares would cancel
+STORED_LIMITS = 100, 1e-3  # the same two for stored entries, whose sums run on for longer, and so round more
 DEPENDENT_SHARE = 0.3  # of the columns; beyond it, summing everything again is the cheaper way
 THREADED_FACTOR = 400  # columns; a smaller factor is done before threads have met
 RETRIES = 8  # at setting one more column aside, each at the cost of a factorisation
@@ -59,9 +59,9 @@ def refine(rows: Rows, products: Products) -> Products:
         return products
     size = len(sums) - rows.n_targets
     is_stored = isinstance(rows, SparseRows) and suits_stored_products(rows, basis)
-    most = SPARSE_AMPLIFICATION if is_stored else AMPLIFICATION
+    most, least = STORED_LIMITS if is_stored else (AMPLIFICATION, UNEXPLAINED)
     factor = cholesky(sums, size, 1 / most, rows.n_jobs)
-    if factor.amplification <= most and not factor.passed_over() and factor.least_unexplained() > UNEXPLAINED:
+    if factor.amplification <= most and not factor.passed_over() and factor.least_unexplained() > least:
         return products._replace(factor=factor)
     if isinstance(rows, SparseRows) and is_stored:
         return stored_products(rows, basis, exactly=True)

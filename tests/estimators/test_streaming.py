@@ -319,6 +319,12 @@ def test_targets_swapped_between_partitions_are_refused(partitions):
         LinearRegression().fit(da.arange(12.0, chunks=12 // partitions)[:, None], lazy)
 
 
+def test_targets_may_be_renamed():
+    Y = pd.DataFrame({"price": [1, 3], "rent": [0, 1]})
+    model = LinearRegression().partial_fit([[0], [1]], Y).partial_fit([[0], [1]], Y.rename(columns={"rent": "lease"}))
+    assert_allclose(model.coef_, [[2], [1]])
+
+
 def test_a_single_target_may_change_its_name():
     model = LinearRegression().partial_fit([[0], [1]], pd.DataFrame({"monday": [1, 3]}))
     assert_allclose(model.partial_fit([[2]], pd.DataFrame({"tuesday": [5]})).coef_, [[2]])

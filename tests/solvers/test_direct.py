@@ -153,3 +153,11 @@ def test_many_rows_without_an_intercept(constants, offset):
     y = rng.normal(5, 1, 50)
     model = assert_exact(LinearRegression(fit_intercept=False), X, y, copies=1000, methods=["fit"])
     assert model.rank_ == 3 + any(constants)
+
+
+@pytest.mark.parametrize("alpha", [1e-4, 1e-8, 1e-12])
+@pytest.mark.parametrize("copies", [1, 300])
+def test_a_slight_penalty_on_proportional_columns_without_an_intercept(rng, alpha, copies):
+    amount = rng.integers(0, 10**6, 40)
+    X = np.column_stack([amount, 1000 * amount, rng.normal(size=(40, 6))])
+    assert_exact(Ridge(alpha, fit_intercept=False), X, rng.normal(size=40) + amount / 1e6, copies=copies)

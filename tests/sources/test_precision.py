@@ -178,3 +178,11 @@ def test_a_slight_residual_keeps_its_digits_over_many_rows(kind, weighted):
     many = assert_exact(LinearRegression(), X, y, weights, copies=LARGE, methods=["fit"]).summary()
     expected = LARGE * few.residual_sd**2 * few.df_resid
     assert many.residual_sd**2 * many.df_resid == pytest.approx(expected, rel=1e-8, abs=0)
+
+
+def test_the_flaws_of_two_relations_do_not_hide_each_other():
+    rng, flag, flaw = np.random.default_rng(0), np.arange(60) % 2, np.zeros(60)
+    flaw[[20, 24]], flaw[[22, 26]] = 2.0**-28, -(2.0**-28)
+    X = np.column_stack([flag, flag + 2 * flaw, flag - flaw, rng.normal(size=(60, 8))])
+    y = X[:, 3] + flag + flaw * 2**28 + rng.normal(size=60)
+    assert assert_exact(LinearRegression(), X, y, copies=300, methods=["fit"]).rank_ == 10

@@ -318,3 +318,12 @@ def test_a_false_claim_of_sorted_indices_does_no_harm():
     matrix = unsorted(sparse.csc_array(X))
     matrix.has_sorted_indices = True
     assert theta_error(LinearRegression().fit(matrix, y, weights)._theta, answer("exact sums"), X, y) < 1e-12
+
+
+def test_a_slight_residual_keeps_its_digits_where_values_repeat():
+    rng = np.random.default_rng(7)
+    X = 0.1 * (rng.random((256, 60)) < 0.08)
+    y = X @ rng.normal(size=60) + 3e-4 * rng.normal(size=256)
+    X, y = np.tile(X, (256, 1)), np.tile(y, 256)
+    stored, dense = (LinearRegression().fit(held, y).summary().residual_sd for held in (sparse.csr_array(X), X))
+    assert stored == pytest.approx(dense, rel=1e-9)
