@@ -34,9 +34,14 @@ def best_time(call: Callable[[], Any], budget: float = 0.2, rounds: int = 3) -> 
 
 
 @functools.cache
+def _past_the_cache() -> np.ndarray:
+    return np.ones(2**25)
+
+
 def bytes_per_second() -> float:
-    values = np.ones(2**25)
-    return values.nbytes / best_time(lambda: values @ values)
+    """Measured afresh each time, since on a shared machine it can halve within seconds."""
+    values = _past_the_cache()
+    return values.nbytes / best_time(lambda: values @ values, 0.1)
 
 
 @functools.cache

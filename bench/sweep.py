@@ -83,7 +83,7 @@ class Result(NamedTuple):
 
 
 def race(call: str, name: str, case: Case) -> Result | None:
-    ours, times, best = None, {}, math.inf
+    ours, times, best, limit = None, {}, math.inf, machine.limit(call, case)
     for contestant, prepare in CALLS[call].items():
         if contestant in SLOW_PEERS and case.bytes > 1e6:
             continue
@@ -103,7 +103,7 @@ def race(call: str, name: str, case: Case) -> Result | None:
     own = times.pop("fastgd")
     peer = min(times, key=times.get, default=None)
     usual = next((times[contestant] for contestant in USUAL if contestant in times), math.inf)
-    return peer and Result(call, name, own, peer, times[peer], machine.limit(call, case), usual)
+    return peer and Result(call, name, own, peer, times[peer], limit, usual)
 
 
 def drawn(seed: int, count: int) -> Iterator[tuple[str, str, Case]]:

@@ -34,7 +34,9 @@ def test_speed(benchmark: Any, results: dict[int, dict[str, Any]], index: int, n
     workload, (case, ours) = WORKLOADS[index], case_and_answer(index)
     if (call := CALLS[workload.call][name](case)) is None:
         pytest.skip("has no such call")
-    result = results.setdefault(index, {"limit": machine.limit(workload.call, case), "times": {}, "wrong": set()})
+    if index not in results:
+        results[index] = {"limit": machine.limit(workload.call, case), "times": {}, "wrong": set()}
+    result = results[index]
     machine.settle()
     began = time.perf_counter()
     answer = call()
