@@ -85,6 +85,9 @@ class Terms:
     @functools.cached_property
     def moves(self) -> Indices:
         """How [1, terms] follow a shift of the variables, as a `Shear`'s moves: the binomial expansion, as Pascal's."""
+        if self.is_linear:  # every fit asks, and listing thousands of derivatives would take milliseconds
+            variables = np.arange(self.variables, dtype=np.intp)
+            return np.column_stack([1 + variables, np.zeros_like(variables), variables])
         moves = [
             (column, quotient, variable)
             for variable, derivative in enumerate(self.derivatives)

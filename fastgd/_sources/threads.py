@@ -21,7 +21,7 @@ SHORTEST_TASK = 4e5  # under this, handing a task to a thread costs more than it
 HEAD_START = 3e5  # more for the first task, since the caller begins it while the other threads wake
 LONGEST_TASK = 1.5e8  # keeps the threads evenly loaded, and ends them soon after an error
 USUAL_TASKS = 16  # more would feed more cores, at a fixed cost each
-MOST_ROWS = 2**17  # in one task, whose sums are float64; more rows leave more rounding
+MOST_ROWS = 2**17  # in one task, or an eighth more in the first: longer float64 sums leave more rounding
 
 
 def thread_count(n_jobs: int | None) -> int:
