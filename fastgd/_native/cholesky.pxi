@@ -1,122 +1,115 @@
 # The float64 factor of a Gram matrix. It tells how well float64 serves the data, and solves the usual, regular case.
 
-cdef enum:  # multiples of 4 and of TILE_ROWS
-    ROW_GROUP = 48  # rows in one task
-    COLUMN_GROUP = 96  # columns between meetings of the threads; the square on the diagonal is done by one alone
-    DEPTH = 384  # earlier columns that are multiplied at a time, so that the group's stay in the second cache
+cdef enum:
+    TASK_COLUMNS = (31 // STRIP + 1) * STRIP  # more would take fewer calls, and leave more for one thread alone
 
 
 @cython.final
 cdef class Cholesky:
-    """The factor of the first `size` columns of a Gram matrix, scaled to a unit diagonal.
+    """The factor U of the first `size` columns of a Gram matrix, scaled to a unit diagonal: gram = U.T @ U.
 
     A column is passed over if it is `barred`, or if earlier ones leave less than `threshold` of it unexplained. Later
-    columns, the targets, are only measured. `share(work, tasks)` calls work on each task, on any threads.
+    columns, the targets, are only measured. `fold` is `threads.fold` without its last argument, or None.
     """
 
     cdef const pair[:, ::1] gram
-    cdef double[:, ::1] factor
+    cdef cnp.ndarray memory  # of the next five
+    cdef double* strips
     cdef double* scale
     cdef double* inverse  # of the factor's diagonal, and zero for a column that was passed over
-    cdef double* left
+    cdef double* unexplained
     cdef double* work
-    cdef Py_ssize_t size
+    cdef Py_ssize_t size, finished
     cdef double threshold
     cdef readonly Py_ssize_t rank
     cdef readonly double smallest  # an estimate of the least eigenvalue of the columns that were kept
     cdef readonly Py_ssize_t weakest  # the column that takes the greatest part in that direction
     cdef readonly double amplification  # by how much that column's coefficient magnifies an error in the sums
 
-    def __init__(self, const pair[:, ::1] gram, Py_ssize_t size, double threshold, share, barred):
-        self.factorise(gram, size, threshold, share, barred)
+    def __init__(self, const pair[:, ::1] gram, Py_ssize_t size, double threshold, fold, barred):
+        self.factorise(gram, size, threshold, fold, barred)
 
-    cdef int factorise(self, const pair[:, ::1] gram, Py_ssize_t size, double threshold, share, barred) except -1:
-        cdef Py_ssize_t j, width = gram.shape[0], rows = round_up(width, 12)
+    cdef int factorise(self, const pair[:, ::1] gram, Py_ssize_t size, double threshold, fold, barred) except -1:
+        cdef Py_ssize_t j, width = gram.shape[0], padded = round_up(width, STRIP)
         require(size <= width == gram.shape[1])
-        self.gram, self.size = gram, size
-        self.factor = aligned_matrix(rows + 4, width)
-        self.scale, self.inverse = &self.factor[rows, 0], &self.factor[rows + 1, 0]
-        self.left, self.work = &self.factor[rows + 2, 0], &self.factor[rows + 3, 0]
+        self.gram, self.size, self.threshold = gram, size, threshold
+        self.memory = new_vector(8 + 4 * padded + triangle_size(width), cnp.NPY_DOUBLE)
+        self.scale = <double*>round_up(<Py_ssize_t>self.memory.data, 64)  # the start of a cache line
+        self.inverse, self.unexplained = self.scale + padded, self.scale + 2 * padded
+        self.work, self.strips = self.scale + 3 * padded, self.scale + 4 * padded
         for j in range(width):
             self.scale[j] = 1 / sqrt(gram[j, j].real) if gram[j, j].real > 0 else 0
             self.inverse[j] = j < size
         for j in barred:
             require(0 <= j < size)
             self.inverse[j] = 0
-        self.threshold = threshold
-        for j in range(0, width, <int>COLUMN_GROUP):
-            self.fill(j, j, j + COLUMN_GROUP)
-            if j + COLUMN_GROUP < width:
-                share(self._fill_below, [(j, top) for top in range(j + COLUMN_GROUP, width, <int>ROW_GROUP)])
+        if fold is not None:
+            fold(self._begin, range(0, width, <int>TASK_COLUMNS), self._finish)
+        while self.finished < width:
+            self._finish(self.finished, 0)
         with nogil:
             self.probe()
         return 0
 
-    def _fill_below(self, corner):
-        self.fill(corner[0], corner[1], corner[1] + ROW_GROUP)
+    def _begin(self, Py_ssize_t first):
+        """Work out as many rows of a task's columns as the tasks that have finished allow, and return how many."""
+        cdef Py_ssize_t top, bottom = 0
+        while bottom < self.finished:
+            top, bottom = bottom, self.finished
+            with nogil:
+                self.fill(first, top, bottom)
+        return bottom
 
-    cdef void fill(self, Py_ssize_t left, Py_ssize_t top, Py_ssize_t bottom) noexcept:
-        """Work out some rows of a group of columns. Those to its left are complete, and the rest still zero."""
-        cdef Py_ssize_t i, j, k = 0, right = min(left + COLUMN_GROUP, self.gram.shape[0])
-        cdef double known[COLUMN_GROUP][COLUMN_GROUP]  # the products of the factor's rows so far, less the scaled gram
-        cdef const pair* row
-        bottom = min(bottom, self.gram.shape[0])
+    cpdef _finish(self, Py_ssize_t first, Py_ssize_t top):
         with nogil:
-            for i in range(top, bottom):
-                row = &self.gram[i, 0]
-                for j in range(left, right):
-                    known[i - top][j - left] = -row[j].real * self.scale[i] * self.scale[j]
-            while k < left:
-                self.add_known(top, bottom, left, right, k, min(k + DEPTH, left), &known[0][0])
-                k += DEPTH
-            j = left
-            while j < min(bottom, right):
-                self.add_known(top, bottom, j, j + 4, left, j, &known[0][j - left])
-                for i in range(max(top, j), bottom):
-                    self.finish(i, j, &known[i - top][j - left])
-                j += 4
+            self.fill(first, top, first + TASK_COLUMNS)
+        self.finished = first + TASK_COLUMNS
 
-    cdef inline void add_known(
-        self, Py_ssize_t top, Py_ssize_t bottom, Py_ssize_t left, Py_ssize_t right, Py_ssize_t first, Py_ssize_t last,
-        double* known
-    ) noexcept nogil:
-        """Add the products of the factor's rows [top, bottom) and [left, right), over its columns [first, last)."""
-        cdef Py_ssize_t i = top, j, pitch = self.factor.strides[0] // sizeof(double)
-        cdef const double* rows = &self.factor[0, first]
-        while i < bottom and first < last:
-            j = left
-            while j < min(right, i + TILE_ROWS):
-                add_tile(
-                    TILE_ROWS, rows + i * pitch, rows + j * pitch, pitch, last - first,
-                    known + (i - top) * COLUMN_GROUP + j - left, COLUMN_GROUP, no_spans(rows + i * pitch)
-                )
-                j += 4
-            i += TILE_ROWS
+    cdef void fill(self, Py_ssize_t first, Py_ssize_t top, Py_ssize_t bottom) noexcept nogil:
+        """Work out some rows of the task whose columns begin at `first`."""
+        cdef Py_ssize_t left
+        while top < bottom:
+            left = max(first, top)
+            while left < min(first + TASK_COLUMNS, self.gram.shape[0]):
+                self.fill_block(top, left)
+                left += STRIP
+            top += STRIP
 
-    cdef inline void finish(self, Py_ssize_t i, Py_ssize_t first, const double* known) noexcept nogil:
-        """Write four entries of row i, given what is known of them from the columns before `first`."""
-        cdef Py_ssize_t j, k
-        cdef double value
-        for j in range(first, min(first + 4, i + 1)):
-            value = -known[j - first]
-            for k in range(first, j):
-                value -= self.factor[i, k] * self.factor[j, k]
-            if j < i:
-                self.factor[i, j] = value * self.inverse[j]
-            else:
-                self.left[i] = value
-                self.inverse[i] = 1 / sqrt(value) if self.inverse[i] and value > self.threshold else 0
-                self.rank += self.inverse[i] != 0
+    cdef void fill_block(self, Py_ssize_t top, Py_ssize_t left) noexcept nogil:
+        """Work out a block, from those above it and from the strip in which its rows meet the diagonal."""
+        cdef Py_ssize_t i, k = 0, rows = min(<int>STRIP, self.gram.shape[0] - top)
+        cdef const double* earlier = self.strips + strip_start(top)
+        cdef double* own = self.strips + strip_start(left)
+        cdef double* row
+        for i in range(top, top + rows):
+            self.read_gram(i, left, own + i * STRIP)
+        while k < top:
+            for i in range((rows + 3) // 4):
+                row = own + (top + 4 * i) * STRIP
+                subtract_products(row, earlier + k * STRIP + 4 * i, own + k * STRIP, min(<int>DEPTH, top - k))
+            k += DEPTH
+        for i in range(rows):
+            row = own + (top + i) * STRIP
+            if i and i % 4 == 0:
+                subtract_products(row, earlier + top * STRIP + i, own + top * STRIP, i)
+            for k in range(top + i - i % 4, top + i):
+                add_scaled(row, -earlier[k * STRIP + i], own + k * STRIP, STRIP)
+            if top == left:
+                self.judge(top + i, row[i])
+            scale_past(top + i - left, row, self.inverse[top + i])
 
-    cdef void substitute(self) noexcept nogil:
-        """Replace `work` with the solution of the scaled system. The factor's stored diagonal is zero."""
-        cdef Py_ssize_t i
-        cdef double* x = self.work
-        for i in range(self.size):
-            x[i] = (x[i] - dot(&self.factor[i, 0], x, i)) * self.inverse[i]
-        for i in range(self.size - 1, -1, -1):
-            x[i] *= self.inverse[i]
-            add_scaled(x, -x[i], &self.factor[i, 0], i)
+    cdef inline void read_gram(self, Py_ssize_t i, Py_ssize_t left, double* out) noexcept nogil:
+        cdef const wide* row = wide_row(self.gram, i) + left
+        cdef const double* scales = self.scale + left
+        cdef double scale = self.scale[i]
+        cdef Py_ssize_t j
+        for j in range(min(<int>STRIP, self.gram.shape[0] - left)):
+            out[j] = row[j].high * scale * scales[j]
+
+    cdef inline void judge(self, Py_ssize_t j, double unexplained) noexcept nogil:
+        self.unexplained[j] = unexplained
+        self.inverse[j] = 1 / sqrt(unexplained) if self.inverse[j] and unexplained > self.threshold else 0
+        self.rank += self.inverse[j] != 0
 
     cdef void probe(self) noexcept nogil:
         """Find the weakest direction by two rounds of inverse iteration, from a fixed and irregular start."""
@@ -129,7 +122,7 @@ cdef class Cholesky:
         for _ in range(2):
             for j in range(self.size):
                 self.work[j] /= norm
-            self.substitute()
+            substitute(self.strips, self.inverse, self.size, self.work)
             norm = sqrt(dot(self.work, self.work, self.size)) + 1e-300
         self.smallest = 1 / norm
         for j in range(self.size):
@@ -145,7 +138,7 @@ cdef class Cholesky:
             add_multiple(residual, negated(coefficients[j]), wide_row(self.gram, j), self.size)
         for j in range(self.size):
             self.work[j] = residual[j].high * self.scale[j]
-        self.substitute()
+        substitute(self.strips, self.inverse, self.size, self.work)
         for j in range(self.size):
             coefficients[j] = plus(coefficients[j], widen(self.work[j] * self.scale[j]))
 
@@ -181,7 +174,7 @@ cdef class Cholesky:
         cdef Py_ssize_t j
         cdef double least = 1
         for j in range(self.size, self.gram.shape[0]):
-            least = min(least, self.left[j]) if self.scale[j] else least
+            least = min(least, self.unexplained[j]) if self.scale[j] else least
         return least
 
     cpdef bint clears(self, cnp.ndarray floors, Py_ssize_t first=0) except -1:

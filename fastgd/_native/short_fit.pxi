@@ -14,7 +14,6 @@ def short_fit(tuple block, Py_ssize_t rows, Py_ssize_t targets, terms, eps, prob
     cdef double alpha = problem[0], amplification = limits[1], unexplained = limits[2]
     cdef bint fit_intercept = problem[1], exact = rows <= <Py_ssize_t>limits[0]
     cdef Py_ssize_t variables = terms.variables, size = 1 + terms.count, width = size + targets
-    require(width <= COLUMN_GROUP)  # so the factor needs no threads
     cdef Py_ssize_t sample = min(rows, LINEAR_SAMPLE if size == 1 + variables else TERMS_SAMPLE)
     shift, exponent, weight_exponent = survey(variables, targets, block, sample)
     if not fit_intercept:

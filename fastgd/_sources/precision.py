@@ -1,5 +1,6 @@
 """Sum the products of the columns in float64, then again in 106 bits wherever float64 was not enough."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,7 +15,7 @@ from fastgd._sources.rows import Rows
 from fastgd._sources.sparse import SparseRows
 from fastgd._sources.sparse_products import stored_products, suits_stored_products
 from fastgd._sources.table import Array
-from fastgd._sources.threads import share
+from fastgd._sources.threads import fold
 
 SMALL = 2e6  # rows × columns²; under it, 106 bits cost less than finding out whether they are needed
 AMPLIFICATION = 1e4  # of float64's rounding, into a coefficient: errors are then near 1e-12, and 3e-11 if rows repeat
@@ -26,8 +27,8 @@ RETRIES = 8  # at setting one more column aside, each at the cost of a factorisa
 
 
 def cholesky(gram: Pairs, size: int, threshold: float, n_jobs: int | None, barred: Sequence[int] = ()) -> Any:
-    threads = n_jobs if size > THREADED_FACTOR else 1
-    return kernel.Cholesky(gram, size, threshold, lambda work, tasks: share(work, tasks, threads), barred)
+    on_threads = functools.partial(fold, n_jobs=n_jobs) if size > THREADED_FACTOR else None
+    return kernel.Cholesky(gram, size, threshold, on_threads, barred)
 
 
 def sum_products(rows: Rows, recipes: Array | None) -> Products:

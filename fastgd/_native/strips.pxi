@@ -1,0 +1,75 @@
+# An upper triangle, stored as strips of STRIP columns. Each strip is one run of memory, a row after a row, down to the
+# diagonal. A block is STRIP rows of a strip.
+
+from libc.string cimport memcpy
+
+cdef enum:
+    STRIP = TILE_ROWS * LANES  # four rows of it fill the registers; a multiple of 4
+    DEPTH = 2048 // STRIP  # rows that are multiplied at a time, so that those of two strips stay in the first cache
+
+
+cdef inline Py_ssize_t strip_start(Py_ssize_t left) noexcept nogil:
+    """Return how many values are stored before the strip whose first column is `left`."""
+    return left * (left + STRIP) // 2
+
+
+cdef inline Py_ssize_t triangle_size(Py_ssize_t width) noexcept nogil:
+    """Return how many values are stored in all. The last strip ends with the last four rows that are in use."""
+    return strip_start((width - 1) // STRIP * STRIP) + round_up(width, 4) * STRIP
+
+
+cdef inline void subtract_products(double* out, const double* a, const double* b, Py_ssize_t depth) noexcept nogil:
+    """out[:4] -= a[:depth, :4].T @ b[:depth], where all three lie in strips."""
+    cdef vec sums[4][TILE_ROWS]
+    cdef vec right[TILE_ROWS]
+    cdef Py_ssize_t k
+    cdef int r, c
+    for r in range(4):
+        for c in range(TILE_ROWS):
+            sums[r][c] = splat(0)
+    for k in range(depth):
+        for c in range(TILE_ROWS):
+            right[c] = load(b + k * STRIP + c * LANES)
+        for r in range(4):
+            for c in range(TILE_ROWS):
+                sums[r][c] = multiply_add(splat(a[k * STRIP + r]), right[c], sums[r][c])
+    for r in range(4):
+        for c in range(TILE_ROWS):
+            store(out + r * STRIP + c * LANES, load(out + r * STRIP + c * LANES) - sums[r][c])
+
+
+cdef inline void scale_past(int diagonal, double* row, double factor) noexcept nogil:
+    """Scale a strip's row to the right of the diagonal, and zero the rest."""
+    cdef int j
+    for j in range(STRIP):
+        row[j] = row[j] * factor if j > diagonal else 0
+
+
+cdef void substitute(const double* strips, const double* inverse, Py_ssize_t size, double* x) noexcept nogil:
+    """Replace x with inverse(U.T @ U) @ x, for the first `size` columns of U. x is padded to whole strips.
+
+    The strips hold zeros for U's diagonal, and `inverse` its inverse. Where that is zero, so is the result.
+    """
+    cdef Py_ssize_t k, left = 0
+    cdef const double* strip
+    cdef double part[STRIP]  # of x; a copy, which no store to x can change, so it stays in the registers
+    while left < size:
+        strip = strips + strip_start(left)
+        memcpy(part, x + left, sizeof(part))
+        for k in range(left):
+            add_scaled(part, -x[k], strip + k * STRIP, STRIP)
+        memcpy(x + left, part, sizeof(part))
+        for k in range(left, min(left + STRIP, size)):
+            x[k] *= inverse[k]
+            add_scaled(x + left, -x[k], strip + k * STRIP, STRIP)
+        left += STRIP
+    for k in range(size, left):
+        x[k] = 0
+    while left:
+        left -= STRIP
+        strip = strips + strip_start(left)
+        for k in range(min(left + STRIP, size) - 1, left - 1, -1):
+            x[k] = (x[k] - dot(strip + k * STRIP, x + left, STRIP)) * inverse[k]
+        memcpy(part, x + left, sizeof(part))
+        for k in range(left):
+            x[k] -= dot(strip + k * STRIP, part, STRIP)
