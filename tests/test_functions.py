@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import fastgd
 from fastgd import LinearRegression, reference
+from fastgd._solvers import textbook
 
 AT_THETA = ["residual", "loss", "gradient"]
 CALLS = {
@@ -229,6 +230,37 @@ def test_the_warning_starts_at_a_thousandth_of_the_variance(shape, twin, n_iters
     fastgd.gradient_descent(X_b, y, optimum + 0.95 * away, 1e-3 * eta, n_iters, 1e-300)
     with pytest.warns(UserWarning, match="above its minimum"):
         fastgd.gradient_descent(X_b, y, optimum + 1.05 * away, 1e-3 * eta, n_iters, 1e-300)
+
+
+@pytest.mark.parametrize(("eta", "takes_hessian"), [(0.4, False), (0.02, True)])
+@pytest.mark.parametrize("store", [np.asarray, pd.DataFrame])
+def test_steps_move_from_the_rows_to_the_hessian_only_if_many_are_to_come(watch, store, eta, takes_hessian):
+    rng, ours, theirs = np.random.default_rng(0), [], []
+    X_b, y, start = rng.normal(size=(3000, 400)), rng.normal(size=3000), np.zeros(400)
+    held = watch(textbook.AsGiven, "hold_hessian")
+    theta = fastgd.gradient_descent(store(X_b), y, start, eta, 1e4, 1e-5, callback=lambda _, J: ours.append(J))
+    expected = reference.gradient_descent(X_b, y, start, eta, 1e4, 1e-5, callback=lambda _, J: theirs.append(J))
+    assert_allclose(theta, expected, atol=1e-13)
+    assert_allclose(ours, theirs, rtol=1e-12)
+    assert bool(held) == takes_hessian
+
+
+@pytest.mark.parametrize("rows", [slice(None), slice(1, 2)], ids=["every row", "one row"])
+def test_a_gap_that_the_steps_never_touch_is_found_without_the_hessian_at_hand(rows):
+    rng = np.random.default_rng(0)
+    X_b, hidden = rng.normal(size=(3000, 400)), np.zeros(3000)
+    hidden[rows] = rng.normal(size=3000)[rows]
+    X_b[:, 0], y = 1e-6 * hidden, X_b[:, 1] + hidden / hidden.std()
+    with pytest.warns(UserWarning, match="Lower epsilon") as caught:
+        theta = fastgd.gradient_descent(X_b, y, np.zeros(400), 0.4, 1e4, 1e-3)
+    assert f"still {true_gap(theta, X_b, y):.3g} above" in str(caught[0].message)
+
+
+def test_coordinate_steps_on_a_wide_X_of_several_blocks():
+    X_b, y, eta = uneven_problem(300, 1000)
+    arguments = X_b, y, np.zeros(1000), eta, 2, 0
+    found, expected = (module.gradient_descent(*arguments, method="coordinate") for module in (fastgd, reference))
+    assert_allclose(found, expected, atol=1e-12)
 
 
 def test_a_gap_along_nearly_dependent_columns_is_found():

@@ -12,7 +12,7 @@ from fastgd._solvers.problem import AS_GIVEN, Problem, Solution
 from fastgd._solvers.short import solve_short
 from fastgd._solvers.shortfall import SCOUTING_STEPS
 from fastgd._solvers.spectrum import singular_values
-from fastgd._solvers.textbook import COLUMNS_PER_PASS, descend_as_given, is_small
+from fastgd._solvers.textbook import COLUMNS_PER_PASS, descend_as_given
 from fastgd._sources.moments import summarise
 from fastgd._sources.partitions import Source
 from fastgd._sources.rows import Rows
@@ -20,6 +20,7 @@ from fastgd._sources.sparse import SparseRows
 from fastgd._sources.terms import Terms, terms_of
 
 NARROW = 128  # columns; up to here moments are cheap whatever the rows, and they let partial_fit and summary follow
+LONG = 2**20  # values of a narrow X, from which a few more passes would cost a descent more than setting up moments
 MOST_SPARSE_COLUMNS = 1000  # beyond, the solve's p³ dwarfs iterating on the stored entries
 TARGET_GROUP = 256  # moments hold the products of targets too, so many targets are fitted this many at a time
 
@@ -63,11 +64,9 @@ def follow_textbook(rows: Rows, options: Options) -> tuple[Floats, str | None]:
     terms = terms_of(p := rows.X.n_columns)
     if _descends_on_rows(rows, terms, options):
         return descend_as_given(rows, options, None)
-    if options.method == "coordinate":
-        is_quicker = type(rows) is Rows and p > rows.n_rows
-    else:
-        is_quicker = (options.n_iters + 1) * COLUMNS_PER_PASS <= p
-    if is_quicker or is_small(rows):
+    is_worth_products = options.method == "coordinate" or (options.n_iters + 1) * COLUMNS_PER_PASS > p
+    suits_moments = type(rows) is not Rows or (p <= NARROW and rows.n_rows * p > LONG)
+    if not (is_worth_products and suits_moments):
         return descend_as_given(rows, options, lambda: fit_exactly(rows, terms, AS_GIVEN))
     solution = fit_by_descent(rows, terms, AS_GIVEN, options)
     return solution.theta[0, 1:], solution.shortfall

@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -18,8 +19,8 @@ FLAT = 1e-13  # of the first gradient: where a descent that picks its own steps 
 FLAT_ON_ROWS = 1e-8  # the same for conjugate steps that each cost a pass; the direct solve's last step does the rest
 BURST_WORK = 3e7  # multiplications between returns to Python, which bound the wait for Ctrl-C
 FIRST_BURST, FIRST_WATCHED_BURST = 4096, 64  # steps; the second if they are kept, or a callback waits for them
-BURST_ON_ROWS = 16  # steps, after which a pass measures J and the slope afresh
-CANCELLED = 1e-3  # of a burst's first J; a last one under it is measured, as the sum of the changes has lost digits
+FRESH_ON_ROWS, FRESH_ON_HESSIAN = 16, 4096  # steps, after which J and the slope are measured afresh
+CANCELLED = 1e-3  # of the last J that was measured; one under it is measured, as the sum of the changes has lost digits
 MOST_CONJUGATE = 100  # steps; columns that need more are so near dependence that a preconditioned step is cheaper
 CONJUGATE_MEMORY = 2**22  # values of earlier gradients that are kept
 
@@ -42,6 +43,7 @@ class Walk:
     def __init__(self, objective: Objective, options: Options, point: Floats, unit: int = 0) -> None:
         self.objective, self.options, self.point, self._unit = objective, options, point, unit
         self._J, self.slope = objective.measure(point)
+        self._measured_J, self._measured_at = self._J, 0
         self._epsilon = np.ldexp(options.epsilon or 0.0, -unit) if unit else options.epsilon or 0.0
         self._is_watched = options.keep_path or options.callback is not None
         self._bar: Any = None
@@ -53,7 +55,16 @@ class Walk:
 
     def run(self) -> bool:
         """Step, and return whether a stopping rule, not n_iters, ended it."""
-        return self._conjugate() if self.options.method == "conjugate" else self._fixed_rates()
+        return self._conjugate() if self.options.method == "conjugate" else self.take(self.steps_left)
+
+    def fewest_to_come(self) -> float:
+        """Return how many more batch steps it surely takes to meet epsilon. J's falls shrink ever more slowly."""
+        if self.steps < 2:
+            return 0
+        epsilon, (earlier, last) = self.options.epsilon or 0, -np.diff(self.history()[-3:])
+        if not 0 < epsilon < last < earlier:
+            return math.inf
+        return (math.log(last) - math.log(epsilon)) / math.log(earlier / last)
 
     def history(self) -> Floats:
         return np.concatenate([[self._first_loss], *self._losses])
@@ -108,11 +119,12 @@ class Walk:
                 return True
         return self.steps_left > 0
 
-    def _fixed_rates(self) -> bool:
-        rule, (curvature, longest) = self._rule(), self._curvature()
+    def take(self, most: int) -> bool:
+        """Take up to so many batch or coordinate steps, and return whether a stopping rule ended them."""
+        rule, (curvature, longest), end = self._rule(), self._curvature(), self.steps + min(most, self.steps_left)
         count = FIRST_WATCHED_BURST if self._is_watched else FIRST_BURST
-        while self.steps_left:
-            count = min(count, longest, self.steps_left)
+        while self.steps < end:
+            count = min(count, longest, end - self.steps)
             stop = self._burst(curvature, rule, count)
             if stop in _ARRIVED:
                 return True
@@ -127,8 +139,8 @@ class Walk:
         if hessian is not None:
             return hessian, int(BURST_WORK / (self.point.size * (self.point.shape[1] + 32))) + 1
         if root is not None:
-            return root, min(int(BURST_WORK / root.size) + 1, BURST_ON_ROWS)
-        return self.objective.curve, BURST_ON_ROWS
+            return root, min(int(BURST_WORK / root.size) + 1, FRESH_ON_ROWS)
+        return self.objective.curve, FRESH_ON_ROWS
 
     def _rule(self) -> Rule:
         options, rates = self.options, np.empty(self.point.shape)
@@ -142,10 +154,12 @@ class Walk:
         losses, points, stop, gain = kernel.take_steps(curvature, self.point, self.slope, self._J, rule, count, keep)
         if stop == _ROSE:
             self._explain_rise(losses)
-        is_last = stop in _ARRIVED or len(losses) == self.steps_left
-        if not is_last or losses.item(-1) < CANCELLED * self._J:
-            previous = losses.item(-2) if len(losses) > 1 else self._J
+        steps, is_last = self.steps + len(losses), stop in _ARRIVED or len(losses) == self.steps_left
+        is_stale = steps - self._measured_at >= (FRESH_ON_ROWS if self.objective.hessian is None else FRESH_ON_HESSIAN)
+        previous, self._J = losses.item(-2) if len(losses) > 1 else self._J, losses.item(-1)
+        if (is_stale and not is_last) or CANCELLED * self._measured_J > self._J:
             self._J, self.slope = self.objective.measure(self.point)
+            self._measured_J, self._measured_at = self._J, steps
             if stop == _FELL or previous >= self._J:
                 losses[-1] = self._J
         self.record(self._for_user(losses), points)

@@ -7,20 +7,25 @@ from collections.abc import Callable
 import numpy as np
 
 from fastgd._native import kernel
-from fastgd._native.wide import Floats
+from fastgd._native.wide import Floats, Pairs
 from fastgd._solvers.objective import allow_overflow
 from fastgd._solvers.options import Options
 from fastgd._solvers.problem import AS_GIVEN, Solution
 from fastgd._solvers.shortfall import LEAST_SPREAD, Gap, judge, scout, scout_scaled, spread_of_y
 from fastgd._solvers.stepping import Walk
+from fastgd._sources.basis import Basis
 from fastgd._sources.extent import measure_extent
-from fastgd._sources.rows import Rows
+from fastgd._sources.precision import cholesky
+from fastgd._sources.products import float_products
+from fastgd._sources.rows import BLOCK_VALUES, Rows
 from fastgd._sources.table import FLOAT64, Table
 
-SMALL = 2**19  # values of an X that is converted whole; with more, the moments' set-up no longer shows
+SMALL = 2**19  # values of an X that is converted whole, for the short pass
 COLUMNS_PER_PASS = 32  # the products of the columns cost about one gradient pass for this many of them
+TRIAL_STEPS = 2  # on the rows, between looks at whether the Hessian would pay; the fewest that show a trend
 LEAST_PIVOT = 1e-6  # of its column's squares; from a Hessian with a smaller one, the gap may be rounding
 STIFF_STEPS = 3  # conjugate steps that get past a few steep directions, which hide the gap from the last move
+SAMPLE_DEPTH = 1.25  # rows for each column, at least, in a sample that bounds the gap; fewer would bound it loosely
 
 
 class AsGiven:
@@ -31,8 +36,8 @@ class AsGiven:
 
     def __init__(self, rows: Rows) -> None:
         assert rows.y is not None
-        self._rows, self.is_small = rows, is_small(rows)
-        if self.is_small:
+        self._rows, self._is_small = rows, type(rows) is Rows and rows.n_rows * rows.X.n_columns <= SMALL
+        if self._is_small:
             self._X, self._y, self._zeros = _whole(rows.X), _whole(rows.y), np.zeros(rows.n_rows)
 
     @functools.cached_property
@@ -40,23 +45,25 @@ class AsGiven:
         return self._rows.with_y(None)
 
     @allow_overflow
-    def hold_hessian(self) -> Floats:
-        if self.hessian is None:
-            self.hessian = self._X.T.dot(self._X)[None]
-            self.hessian *= 2 / self._rows.n_rows
-        return self.hessian[0]
+    def hold_hessian(self) -> None:
+        self._sums = _products(self._rows)
+        self.hessian = self._sums.real[None, 1:-1, 1:-1] * (2 / self._rows.n_rows)
 
     @allow_overflow
     def hold_root(self) -> None:
-        self.root = np.multiply(_whole(self._rows.X).T, math.sqrt(2 / self._rows.n_rows), order="C")
+        X, n = self._rows.X, self._rows.n_rows
+        self.root, count = np.empty((X.n_columns, n)), BLOCK_VALUES // n + 1
+        for first in range(0, X.n_columns, count):  # a few columns at a time, which lets Ctrl-C in
+            columns = slice(first, first + count)
+            np.multiply(X.select(columns).dense(slice(None)).T, math.sqrt(2 / n), out=self.root[columns])
 
     def measure(self, point: Floats) -> tuple[float, Floats]:
-        if self.is_small and (short := kernel.short_pass(point[0], self._X, self._y, 0.0, kernel.LOSS_AND_GRADIENT)):
+        if self._is_small and (short := kernel.short_pass(point[0], self._X, self._y, 0.0, kernel.LOSS_AND_GRADIENT)):
             return short[0], short[1][None]
         return self._pass(self._rows, point)
 
     def curve(self, direction: Floats) -> Floats:
-        short = kernel.short_pass(direction[0], self._X, self._zeros, 0.0, kernel.GRADIENT) if self.is_small else None
+        short = kernel.short_pass(direction[0], self._X, self._zeros, 0.0, kernel.GRADIENT) if self._is_small else None
         return self._pass(self._without_y, direction)[1] if short is None else short[None]
 
     @staticmethod
@@ -66,13 +73,33 @@ class AsGiven:
         return float(squares[0]) / rows.n_rows, products * (2 / rows.n_rows)
 
     def y_spread(self) -> float:
-        if self.is_small and (short := kernel.short_spread(self._y)) is not None:
+        if self._is_small and (short := kernel.short_spread(self._y)) is not None:
             return math.hypot(LEAST_SPREAD * short[0], short[1])
         return spread_of_y(measure_extent(self._rows.only_y()), 0)
 
+    def newtons_gain(self, slope: Floats, stride: int) -> float:
+        """Return slope @ inverse(hessian) @ slope / 2, or infinity if the columns are too near dependence for float64.
 
-def is_small(rows: Rows) -> bool:
-    return type(rows) is Rows and rows.n_rows * rows.X.n_columns <= SMALL
+        With a stride over 1, only a sample of the rows counts. They curve J less than all do, so the gain is too large.
+        """
+        rows, size = self._rows, 1 + slope.size
+        sums = _products(_sample(rows, stride)) if self.hessian is None else self._sums
+        factor = cholesky(sums, size, LEAST_PIVOT, rows.n_jobs, barred=[0])
+        if factor.rank < slope.size or not sums.real.diagonal()[1:size].min() > 1e-290:  # nor lost to underflow
+            return math.inf
+        right = np.zeros((1, len(sums)), np.complex128)
+        right[:, 1:size] = slope
+        return np.vdot(factor.solve(right, 1), right[:, :size]).real * rows.n_rows / 4
+
+
+def _products(rows: Rows) -> Pairs:
+    """Return those of [1, X, y] as they are, in float64."""
+    return float_products(rows, Basis.plain(rows.X.n_columns + rows.n_targets)).sums
+
+
+def _sample(rows: Rows, stride: int) -> Rows:
+    parts = rows.X.take(slice(0, None, stride))
+    return Rows(Table(parts, len(parts[0]), rows.X.n_columns, rows.X.dtypes), None, None, rows.n_jobs)
 
 
 def _whole(table: Table) -> Floats:
@@ -84,41 +111,43 @@ def _whole(table: Table) -> Floats:
 
 def descend_as_given(rows: Rows, options: Options, optimum: Callable[[], Solution] | None) -> tuple[Floats, str | None]:
     """Return the last theta, and the warning if it falls short. Without an `optimum`, a shortfall is scouted for."""
-    objective, p = AsGiven(rows), rows.X.n_columns
-    hessian_cost = 1 + p / COLUMNS_PER_PASS if objective.is_small and p <= rows.n_rows else math.inf  # in steps
-    if options.method == "coordinate" and p > rows.n_rows:
-        objective.hold_root()
-    elif options.method == "coordinate" or options.n_iters > hessian_cost:
-        objective.hold_hessian()
+    objective, n, p = AsGiven(rows), rows.n_rows, rows.X.n_columns
+    cost = 1 + p / COLUMNS_PER_PASS if type(rows) is Rows and p <= n else math.inf  # of the Hessian, in steps
     walk = Walk(objective, options, options.initial_theta.copy())
-    stopped = walk.run()
+    if options.method == "batch":
+        stopped = _run_batch(walk, objective, cost)
+    else:
+        (objective.hold_root if p > n else objective.hold_hessian)()
+        stopped = walk.run()
 
     def find_gap(allowed: float) -> Gap:
         """Try the cheapest proof first."""
         if walk.sure_gain > allowed:
             return Gap(walk.sure_gain, False)
-        if not stopped and objective.hessian is None and hessian_cost > STIFF_STEPS:
+        if not stopped and objective.hessian is None and cost > STIFF_STEPS:
             gain = scout(objective, walk.point, walk.slope, STIFF_STEPS, allowed)
             if gain > allowed:
                 return Gap(gain, False)
-        if hessian_cost < math.inf and (gap := _newtons_gain(objective.hold_hessian(), walk.slope[0], walk.loss)):
-            return gap
         if optimum is None:
             with_intercept = np.insert(walk.point, 0, 0, axis=1)
             return scout_scaled(rows, AS_GIVEN, measure_extent(rows), with_intercept, allowed)
+        if cost < math.inf:
+            stride = int(min(cost, n / p / SAMPLE_DEPTH)) if objective.hessian is None else 1
+            if stride > 1 and objective.newtons_gain(walk.slope, stride) <= allowed:
+                return Gap(0, False)
+            if (gain := objective.newtons_gain(walk.slope, 1)) < math.inf:
+                return Gap(gain, True)
         return Gap(walk.loss - objective.measure(optimum().theta[:, 1:].copy())[0], True)
 
     return walk.point[0], None if options.epsilon == 0 else judge(walk, stopped, objective.y_spread(), find_gap)
 
 
-def _newtons_gain(hessian: Floats, slope: Floats, J: float) -> Gap | None:
-    """Return slope @ inverse(hessian) @ slope / 2, or None if the columns are too near dependence for float64."""
-    bordered = np.empty((len(slope) + 1, len(slope) + 1))  # its factor's last row is then half way to that product
-    bordered[:-1, :-1], bordered[-1, :-1], bordered[-1, -1] = hessian, slope, 4 * J
-    try:
-        factor = np.linalg.cholesky(bordered)
-    except np.linalg.LinAlgError:
-        return None
-    pivots, row = factor.diagonal()[:-1], factor[-1, :-1]
-    is_resolved = (pivots * pivots > LEAST_PIVOT * hessian.diagonal() + 1e-290).all()  # nor lost to underflow
-    return Gap(row.dot(row) / 2, True) if is_resolved else None
+def _run_batch(walk: Walk, objective: AsGiven, cost: float) -> bool:
+    """Step on the rows until it shows that the steps will cost more than the Hessian, and then on that."""
+    while walk.steps_left > cost:
+        if cost <= TRIAL_STEPS or walk.options.epsilon == 0 or walk.steps + walk.fewest_to_come() > cost:
+            objective.hold_hessian()
+            break
+        if walk.take(TRIAL_STEPS):
+            return True
+    return walk.run()
