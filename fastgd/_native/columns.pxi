@@ -9,11 +9,11 @@ cdef double NOISE = 2e-30  # ten times the relative error of a 106-bit sum of pr
 WIDE_NOISE = NOISE
 
 
-cdef inline int exponent_of(double size) noexcept nogil:
+cdef inline int exponent_of(double size, int unit=0) noexcept nogil:
     cdef int exponent = 0
     if isfinite(size):
         frexp(size, &exponent)
-    return max(-LARGEST_EXPONENT, min(exponent, LARGEST_EXPONENT))
+    return max(-LARGEST_EXPONENT, min(exponent + unit, LARGEST_EXPONENT))
 
 
 cpdef tuple survey(Py_ssize_t variables, Py_ssize_t targets, block, Py_ssize_t rows):

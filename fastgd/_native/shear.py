@@ -26,7 +26,9 @@ class Shear(NamedTuple):
 
     def of_gram(self, gram: Wide) -> Wide:
         """Return T @ gram @ T.T."""
-        return self.of_values(self.of_values(gram).T)
+        result = gram.copy()
+        kernel.shear_gram(result.pairs, self.moves, np.ascontiguousarray(self.factors.pairs))
+        return result
 
     def of_coefficients(self, coefficients: Wide) -> Wide:
         """Return coefficients @ T: those on the old columns that do what these do on the new."""

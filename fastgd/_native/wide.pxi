@@ -123,7 +123,7 @@ def wide_matmul(const pair[:, :] a, const pair[:, ::1] b):
     return result
 
 
-def add_rows(pair[:, ::1] matrix, const Py_ssize_t[:, ::1] moves, const pair[::1] factors, bint transposed):
+cpdef add_rows(pair[:, ::1] matrix, const Py_ssize_t[:, ::1] moves, const pair[::1] factors, bint transposed):
     """For each move, matrix[to] += factors[which] * matrix[source]; or the transposed moves, in reverse."""
     cdef Py_ssize_t k, move, to, source, work = 0, rows = matrix.shape[0], width = matrix.shape[1]
     require(moves.shape[1] == 3)
@@ -135,6 +135,20 @@ def add_rows(pair[:, ::1] matrix, const Py_ssize_t[:, ::1] moves, const pair[::1
             to, source = moves[move, 1 if transposed else 0], moves[move, 0 if transposed else 1]
             add_multiple(wide_row(matrix, to), unpack(factors[moves[move, 2]]), wide_row(matrix, source), width)
             pause(&work, WIDE_WORK * width)
+
+
+def shear_gram(pair[:, ::1] gram, const Py_ssize_t[:, ::1] moves, const pair[::1] factors):
+    """Make the moves of `add_rows` on both the rows and the columns of a symmetric matrix."""
+    cdef Py_ssize_t i, j, top, work = 0, width = gram.shape[0]
+    require(gram.shape[1] == width)
+    add_rows(gram, moves, factors, False)
+    with nogil:
+        for top in range(0, width, 16):  # transpose it, in strips, so that whole cache lines are used
+            for j in range(min(top + 16, width)):
+                for i in range(max(top, j + 1), min(top + 16, width)):
+                    gram[i, j], gram[j, i] = gram[j, i], gram[i, j]
+            pause(&work, WIDE_WORK * 16 * top)
+    add_rows(gram, moves, factors, False)
 
 
 cdef void copy_lower_to_upper(pair[:, ::1] matrix, Py_ssize_t top=0, Py_ssize_t bottom=PY_SSIZE_T_MAX) noexcept nogil:

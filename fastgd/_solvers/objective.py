@@ -9,7 +9,7 @@ from fastgd._solvers.problem import Problem
 from fastgd._sources.basis import Basis, exponent_of
 from fastgd._sources.extent import Extent
 from fastgd._sources.moments import Moments, moved
-from fastgd._sources.rows import Rows
+from fastgd._sources.rows import BLOCK_VALUES, Rows
 
 NEAR = 1e3  # standard deviations from zero, within which a column is centred after a pass: faster, for three digits
 X_OVERFLOWS = "The squares of X overflow float64, so no step size suits it. Scale the columns."
@@ -79,25 +79,30 @@ class OnMoments:
     def __init__(self, moments: Moments, problem: Problem, coordinates: Coordinates) -> None:
         targets = moments.n_targets
         basis, self._factors = coordinates.basis(targets, moments.basis.weight_exponent)
-        sums = moved(moments, basis).sums
-        self._sums, self._weight = sums[coordinates.first :, coordinates.first :].copy(), sums.high[0, 0]
+        self._sums = moved(moments, basis).sums
+        self._weight, self._columns = self._sums.high[0, 0], slice(coordinates.first, 1 + moments.terms.count)
         self._penalties = coordinates.penalties(
             problem, targets, np.ldexp(np.sqrt(self._weight), basis.weight_exponent)
         )
-        size, distinct = len(self._factors), 1 if isinstance(problem.alpha, float) else targets
-        self._mixture = Wide(-np.eye(targets, size + targets, size))  # of the columns, that gives each residual
-        curvature = self._sums.high[:size, :size] * (self._factors[:, None] * (self._factors * (2 / self._weight)))
-        hessian = np.repeat(curvature[None], distinct, axis=0)
-        hessian.reshape(distinct, -1)[:, :: size + 1] += 2 * self._penalties[:distinct]
-        self.hessian: Floats | None = hessian
+        self._mixture = Wide(-np.eye(targets, len(self._sums), self._columns.stop))  # that gives each residual
+        self.hessian: Floats | None = self._hessian(1 if isinstance(problem.alpha, float) else targets)
+
+    def _hessian(self, count: int) -> Floats:
+        size, products = len(self._factors), self._sums.high[self._columns, self._columns]
+        hessian, gains, height = np.empty((count, size, size)), self._factors * (2 / self._weight), BLOCK_VALUES // size
+        for top in range(0, size, height):  # a few rows at a time, which lets Ctrl-C in
+            rows = slice(top, top + height)
+            hessian[:, rows] = products[rows] * (self._factors[rows, None] * gains)
+        hessian.reshape(count, -1)[:, :: size + 1] += 2 * self._penalties[:count]
+        return hessian
 
     def measure(self, point: Floats) -> tuple[float, Floats]:
-        size, mixture = len(self._factors), self._mixture
-        mixture[:, :size] = Wide(point) * self._factors
+        mixture = self._mixture
+        mixture[:, self._columns] = Wide(point) * self._factors
         products = mixture @ self._sums
         squares = max((products @ mixture.T).high.trace(), 0)
         pull = self._penalties * point
-        slope = 2 * (products.high[:, :size] * self._factors / self._weight + pull)
+        slope = 2 * (products.high[:, self._columns] * self._factors / self._weight + pull)
         return squares / self._weight + (pull * point).sum(), slope
 
     def curve(self, direction: Floats) -> Floats:

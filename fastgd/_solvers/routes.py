@@ -53,7 +53,9 @@ def fit_by_descent(source: Source, terms: Terms, problem: Problem, options: Opti
     problem.check(summed.moments.n_targets)
 
     def shortcut() -> Solution | None:
-        """With an eta, the optimum only measures the shortfall, so it need not carry these moments."""
+        """The optimum need not carry these moments if the terms are linear. With an eta it only measures the gap."""
+        if type(source) is Rows and _avoids_moments(source, terms):
+            return solve_dual(source, problem)
         return solve_short(source, terms, problem) if options.eta and terms.is_linear else None
 
     return descend_on_moments(summed.moments, summed.ranges(), problem, options, shortcut)

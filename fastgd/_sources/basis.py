@@ -30,6 +30,6 @@ class Basis(NamedTuple):
         return self._replace(shift=self.shift[columns], exponent=self.exponent[columns])
 
 
-def exponent_of(size: Floats, unit: NDArray[np.intc] | int = 0) -> NDArray[np.intc]:
-    """Return the power of two that brings each size * 2 ** unit to about 1."""
-    return np.minimum(np.maximum(np.frexp(size)[1] + unit, -LARGEST_EXPONENT), LARGEST_EXPONENT)
+def exponent_of(size: Floats) -> NDArray[np.intc]:
+    """Return the power of two that brings each size to about 1."""
+    return np.minimum(np.maximum(np.frexp(size)[1], -LARGEST_EXPONENT), LARGEST_EXPONENT)

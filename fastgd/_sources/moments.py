@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -107,55 +108,34 @@ class Moments:
         return self if isinstance(zero, int) and zero == 0 else NotImplemented
 
     def _require_same_columns(self, other: Moments) -> None:
-        def layout(moments: Moments) -> dict[str, Any]:
-            terms = moments.terms
-            return {
-                "number of features": terms.variables,
-                "number of targets": moments.n_targets,
-                "degree": terms.degree,
-                "interaction_only": terms.interaction_only,
-                "column names": moments.feature_names if self.feature_names and other.feature_names else None,
-                "target names": moments.target_names if _has_moved(self.target_names, other.target_names) else None,
-            }
-
-        for (what, mine), theirs in zip(layout(self).items(), layout(other).values(), strict=True):
+        for what, mine, theirs in (
+            ("number of features", self.terms.variables, other.terms.variables),
+            ("number of targets", self.n_targets, other.n_targets),
+            ("degree", self.terms.degree, other.terms.degree),
+            ("interaction_only", self.terms.interaction_only, other.terms.interaction_only),
+            ("column names", self.feature_names or other.feature_names, other.feature_names or self.feature_names),
+        ):
             if mine != theirs:
-                raise ValueError(f"These rows differ in their {what}: {mine} and {theirs}. Give all the same columns.")
+                raise _differing(what, mine, theirs)
+        if _has_moved(self.target_names, other.target_names):
+            raise _differing("target names", self.target_names, other.target_names)
 
     def _common_basis(self, other: Moments) -> Basis:
-        """Return a basis near the mean of both. The heavier one's serves while it can, which saves moving its sums."""
-        ratio = np.log2(other.sums.high[0, 0] / self.sums.high[0, 0])
+        ratio = math.log2(other.sums.pairs.item(0).real / self.sums.pairs.item(0).real)
         ratio += 2 * (other.basis.weight_exponent - self.basis.weight_exponent)
         heavy, light = (other, self) if ratio > 0 else (self, other)
         share = 1 / (1 + 2.0 ** min(abs(ratio), 600 // self.terms.degree))  # any less would let the light sums overflow
-        unit = exponent_of(np.maximum(abs(heavy.basis.shift), abs(light.basis.shift)))  # in which nothing overflows
-        unit = np.maximum(unit, np.maximum(heavy.basis.exponent, light.basis.exponent))
-        (shift, offset, spread), (light_shift, light_offset, light_spread) = heavy._locate(unit), light._locate(unit)
-        gap = (light_shift - shift) + light_offset - offset
-        offset = offset + share * gap
-        spread = np.maximum(spread, np.sqrt(share) * np.maximum(light_spread, abs(gap)))
-        exponent = exponent_of(np.where(spread > 0, spread, shift), unit)
-        if (abs(offset) <= spread).all() and (abs(exponent - heavy.basis.exponent) <= 6).all():
-            return heavy.basis
-        return heavy.basis._replace(shift=np.ldexp(shift + offset, unit), exponent=exponent)
-
-    def _locate(self, unit: Any) -> tuple[Floats, Floats, Floats]:
-        """Return, over 2 ** unit, the shift of each column of [X, y], and its mean and root mean square about that."""
-        sums, variables = self.sums.high, self.terms.variables
-        both = np.array([sums[0, 1:], sums.diagonal()[1:]]) / sums[0, 0]
-        if not self.terms.is_linear:
-            both = np.delete(both, np.s_[variables : self.terms.count], axis=1)
-        gain = self.basis.exponent - unit
-        return np.ldexp(self.basis.shift, -unit), np.ldexp(both[0], gain), np.ldexp(np.sqrt(abs(both[1])), gain)
+        return kernel.common_basis(heavy, light, share)
 
     def _sums_in(self, basis: Basis) -> Wide:
         if basis is self.basis:
             return self.sums
-        gain = self.terms.exponents(self.basis.exponent - basis.exponent)
-        gain += self.basis.weight_exponent - basis.weight_exponent
-        sums = self.sums.scaled(gain[:, None] + gain) if gain.any() else self.sums
-        step = Wide(np.ldexp(self.basis.shift, -basis.exponent)) - np.ldexp(basis.shift, -basis.exponent)
-        return self.terms.shift(step).of_gram(sums) if step.high.any() else sums
+        gains = self.terms.exponents(self.basis.exponent - basis.exponent)
+        gains += self.basis.weight_exponent - basis.weight_exponent
+        sums, unit = kernel.scaled_gram(self.sums.pairs, gains), -basis.exponent
+        step = Wide(np.ldexp(self.basis.shift, unit)) - np.ldexp(basis.shift, unit)
+        kernel.shear_gram(sums, self.terms.shift(step).moves, step.pairs)
+        return Wide(sums)
 
     def _replace(self, **fields: Any) -> Moments:
         moments = object.__new__(Moments)
@@ -191,6 +171,10 @@ class Moments:
         self.eps, self.dtype = np.array(state["eps"], np.float64), np.dtype(state["dtype"])
         self.n_rows, self.y_is_vector = state["n_rows"], state["y_is_vector"]
         self.feature_names, self.target_names = state["feature_names"], state.get("target_names")  # not in format 1
+
+
+def _differing(what: str, mine: object, theirs: object) -> ValueError:
+    return ValueError(f"These rows differ in their {what}: {mine} and {theirs}. Give all the same columns.")
 
 
 def _has_moved(names: list[str] | None, others: list[str] | None) -> bool:
