@@ -12,6 +12,7 @@ _Array = NDArray[Any]
 _Block = tuple[Sequence[_Array], Sequence[_Array], _Array | None]
 
 EXACT_HEIGHT: int
+SPARSE_HEIGHT: int
 WIDE_NOISE: float
 PREDICTIONS: int
 RESIDUALS: int
@@ -55,39 +56,44 @@ class Band:
 
 def add_products(band: Band, block: _Block) -> None: ...
 def add_exact_products(panel: Panel, block: _Block, first: int, out: Pairs, mixtures: Floats | None = None) -> None: ...
+
+class Values:
+    def __init__(self, array: _Array) -> None: ...
+
+class Product:
+    def __init__(
+        self, theta: Floats, out: Floats, shift: Floats | None, weights: Floats | None, sums: Floats | None
+    ) -> None: ...
+
 def has_valid_indices(starts: _Array, indices: _Array, width: int) -> bool: ...
-def add_csr_extent(starts: _Array, indices: _Array, values: _Array, weights: Floats | None, out: Floats) -> None: ...
-def multiply_csr(
-    starts: _Array, indices: _Array, values: _Array, v: Floats, out: Floats, weights: Floats | None, sums: Floats | None
-) -> None: ...
+def add_csr_extent(starts: _Array, indices: _Array, values: Values, weights: Floats | None, out: Floats) -> None: ...
+def multiply_csr(starts: _Array, indices: _Array, values: Values, product: Product) -> None: ...
 def scatter(starts: _Array, indices: _Array, values: Floats, place: _Array, out: Floats) -> None: ...
+def scale_entries(starts: _Array, indices: _Array, values: Floats, factor: Floats) -> tuple[_Array, _Array, Floats]: ...
+def whole_total(values: Floats) -> float: ...
 def add_sparse_products(
     panel: Panel,
     block: _Block,
     starts: _Array,
     indices: _Array,
     values: Floats,
-    factor: Floats,
     edge: Pairs,
-    half: _Array,
-) -> bool: ...
+    half: Floats,
+    norms: Floats,
+    growth: float,
+) -> None: ...
+def add_exact_sparse_products(
+    panel: Panel, block: _Block, starts: _Array, indices: _Array, values: Floats, edge: Pairs, half: Pairs
+) -> None: ...
 def has_sorted_indices(starts: _Array, indices: _Array) -> bool: ...
 def find_row(starts: _Array, indices: _Array, row: int) -> _Array: ...
-def gather_rows(begin: _Array, end: _Array, indices: _Array, first: int, last: int) -> tuple[_Array, ...]: ...
+def gather_rows(
+    begin: _Array, limit: _Array, indices: _Array, values: Values, first: int, last: int
+) -> tuple[tuple[_Array, _Array, Floats], _Array]: ...
 def add_csc_extent(
-    begin: _Array, end: _Array, indices: _Array, first: int, values: _Array, weights: Floats | None, out: Floats
+    begin: _Array, end: _Array, indices: _Array, first: int, values: Values, weights: Floats | None, out: Floats
 ) -> None: ...
-def multiply_csc(
-    begin: _Array,
-    end: _Array,
-    indices: _Array,
-    first: int,
-    values: _Array,
-    v: Floats,
-    out: Floats,
-    weights: Floats | None,
-    sums: Floats | None,
-) -> None: ...
+def multiply_csc(begin: _Array, end: _Array, indices: _Array, first: int, values: Values, product: Product) -> None: ...
 
 class Cholesky:
     rank: int
@@ -122,6 +128,7 @@ def rewrite_terms(forms: Pairs, errors: Floats, dropped: NDArray[np.intp], multi
 
 class Conjugate:
     direction: Floats
+    gradient: Floats
     done: bool
     def __init__(self, point: Floats, slope: Floats, tolerance: Floats, metric: Floats, memory: int) -> None: ...
     def step(self, bend: Floats) -> float | None: ...

@@ -16,8 +16,8 @@ cdef class Conjugate:
     Each gradient is made orthogonal to the first `memory` of them, as it would be without rounding.
     """
 
-    cdef readonly cnp.ndarray direction
-    cdef double[:, ::1] point, slope, heading  # `heading` is the memory of `direction`
+    cdef readonly cnp.ndarray direction, gradient
+    cdef double[:, ::1] point, slope, heading  # the last two are the memory of `gradient` and `direction`
     cdef double[:, :, ::1] seen
     cdef const double[::1] metric
     cdef double[::1] squares, steepest, goal, measured
@@ -29,10 +29,10 @@ cdef class Conjugate:
         Py_ssize_t memory
     ):
         cdef Py_ssize_t k, targets = point.shape[0], size = point.shape[1]
-        self.point, self.slope, self.metric, self.size = point, slope.copy(), metric, size
+        self.gradient, self.direction = slope.copy(), -slope.copy()
+        self.point, self.slope, self.heading = point, self.gradient, self.direction
+        self.metric, self.size = metric, size
         require(self.slope.shape[0] == tolerance.shape[0] == targets and self.slope.shape[1] == metric.shape[0] == size)
-        self.direction = -slope.copy()
-        self.heading = self.direction
         self.seen = new_matrix(targets * memory, size, cnp.NPY_DOUBLE).reshape(targets, memory, size)
         self.squares, self.steepest, self.goal = new_matrix(3, targets, cnp.NPY_DOUBLE)
         self.measured, self.unfinished = new_vector(size, cnp.NPY_DOUBLE), new_vector(targets, cnp.NPY_UINT8)

@@ -29,86 +29,108 @@ def find_row(const position[::1] starts, const position[::1] indices, Py_ssize_t
 
 
 def gather_rows(
-    const position[::1] begin, const position[::1] end, const position[::1] indices, Py_ssize_t first, Py_ssize_t last
+    const position[::1] begin, const position[::1] limit, const position[::1] indices, Values values,
+    Py_ssize_t first, Py_ssize_t last
 ):
-    """Return the rows from `first` up to `last` as CSR, with the places of their values in place of the values."""
-    cdef Py_ssize_t i, j, k
-    row_starts = new_vector(last - first + 2, cnp.NPY_INTP)
-    cdef Py_ssize_t[::1] ends = row_starts
+    """Return the rows from `first` up to `last` as CSR, and where they end in each column, which is by its `limit`."""
+    cdef Py_ssize_t i, j, k, stop
+    row_starts, ends = new_positions(last - first + 2, &begin[0]), new_positions(begin.shape[0], &begin[0])
+    cdef position[::1] places = row_starts, end = ends
     with nogil:
         for j in range(begin.shape[0]):
-            for k in range(begin[j], end[j]):
-                ends[indices[k] - first + 2] += 1
-        for i in range(2, ends.shape[0]):
-            ends[i] += ends[i - 1]
-    entries = new_matrix(2, ends[ends.shape[0] - 1], cnp.NPY_INTP)
-    cdef Py_ssize_t[:, ::1] entry = entries
+            prefetch_column(&indices[0] if indices.shape[0] else NULL, values, begin, limit, j + 4)
+            k, stop = begin[j], limit[j]
+            while k < stop and indices[k] < last:
+                places[indices[k] - first + 2] += 1
+                k += 1
+            end[j] = k
+        k = 0
+        for i in range(2, places.shape[0]):
+            places[i] = k = k + places[i]
+    columns, entries = new_positions(k, &begin[0]), new_vector(k, cnp.NPY_DOUBLE)
+    cdef position[::1] column = columns
+    cdef double[::1] entry = entries
+    cdef const double* source
     with nogil:
         for j in range(begin.shape[0]):
+            source = values.read(begin[j], end[j])
             for k in range(begin[j], end[j]):
-                i = indices[k] - first + 1
-                entry[0, ends[i]], entry[1, ends[i]] = j, k
-                ends[i] += 1
-    return row_starts[:last - first + 1], entries[0], entries[1]
+                i = places[indices[k] - first + 1]
+                places[indices[k] - first + 1], column[i], entry[i] = i + 1, j, source[k]
+    return (row_starts[:last - first + 1], columns, entries), ends
 
 
 def add_csc_extent(
-    const position[::1] begin, const position[::1] end, const position[::1] indices, Py_ssize_t first,
-    const cython.floating[::1] values, const double[::1] weights, double[:, ::1] out
+    const position[::1] begin, const position[::1] end, const position[::1] indices, Py_ssize_t first, Values values,
+    const double[::1] weights, double[:, ::1] out
 ):
     """Do as add_csr_extent does, for the rows from `first` on."""
     cdef Py_ssize_t j, k
     cdef bint weighted = weights is not None
-    cdef double column[8]
+    cdef ColumnExtent column  # a copy, which can stay in registers
+    cdef const double* entry
     require(out.shape[0] == begin.shape[0] == end.shape[0] and out.shape[1] == 8)
     with nogil:
         for j in range(out.shape[0]):
-            for k in range(8):
-                column[k] = out[j, k]  # so that the sums can stay in registers
+            column, entry = (<ColumnExtent*>&out[j, 0])[0], values.read(begin[j], end[j])
             for k in range(begin[j], end[j]):
-                note_entry(column, values[k], weights[indices[k] - first] if weighted else 1)
-            for k in range(6):
-                out[j, k] = column[k]
+                note_entry(&column, entry[k], weights[indices[k] - first] if weighted else 1)
+            (<ColumnExtent*>&out[j, 0])[0] = column
 
 
 cdef inline void prefetch_column(
-    const position* indices, const cython.floating* values, Py_ssize_t count
+    const position* indices, Values values, const position[::1] begin, const position[::1] end, Py_ssize_t j
 ) noexcept nogil:
     """Ask for the top of a later column: the gaps between the ranges keep the processor from reading ahead."""
     cdef Py_ssize_t k
-    for k in range(min(count // 8 + 1, 32)):
-        prefetch(indices + 8 * k)
-        prefetch(values + 8 * k)
+    for k in range(min((end[j] - begin[j]) // 8 + 1, 32) if j < begin.shape[0] else 0):
+        prefetch(indices + begin[j] + 8 * k)
+        prefetch(values.data + (begin[j] + 8 * k) * values.size)
+
+
+cdef int multiply_columns(
+    const position[::1] begin, const position[::1] end, const position* row, Py_ssize_t first, Values values,
+    Product product, targets* out
+) except -1 nogil:
+    cdef Py_ssize_t i, j, k
+    cdef const targets* slopes = <const targets*>product.theta + 1
+    cdef targets* sums = <targets*>product.sums
+    cdef targets* by_row = out - first
+    cdef targets value, squares, pulls, intercept = (<const targets*>product.theta)[0]
+    cdef const double* entry
+    cdef double shift
+    for i in range(product.rows):
+        out[i] += intercept
+    for j in range(product.columns):
+        prefetch_column(row, values, begin, end, j + 2)
+        entry, shift, value = values.read(begin[j], end[j]), product.shift[j] if product.shift else 0, slopes[j]
+        for k in range(begin[j], end[j]):
+            by_row[row[k]] += (entry[k] - shift) * value
+    if not sums:
+        return 0
+    squares, pulls = sums[0], sums[1]
+    for i in range(product.rows):
+        value = product.weights[i] * out[i] if product.weights else out[i]
+        squares, pulls, out[i] = squares + value * out[i], pulls + value, value
+    sums[0], sums[1] = squares, pulls
+    for j in range(product.columns if product.with_gradient else 0):
+        prefetch_column(row, values, begin, end, j + 2)
+        entry, shift, value = values.read(begin[j], end[j]), product.shift[j] if product.shift else 0, sums[2 + j]
+        for k in range(begin[j], end[j]):
+            value += (entry[k] - shift) * by_row[row[k]]
+        sums[2 + j] = value
+    return 0
 
 
 def multiply_csc(
-    const position[::1] begin, const position[::1] end, const position[::1] indices, Py_ssize_t first,
-    const cython.floating[::1] values, const double[::1] v, double[::1] out, const double[::1] weights,
-    double[::1] sums
+    const position[::1] begin, const position[::1] end, const position[::1] indices, Py_ssize_t first, Values values,
+    Product product
 ):
-    """Do as multiply_csr does, for the rows from `first` on. If `sums` are asked for, `out` is left weighted."""
-    cdef Py_ssize_t i, j, k, later, columns = v.shape[0]
-    cdef bint with_sums = sums is not None, weighted = weights is not None
-    cdef double value, squares = 0, pulls = 0
-    require(begin.shape[0] == end.shape[0] == columns and (not with_sums or sums.shape[0] in (2, 2 + columns)))
-    require(not weighted or weights.shape[0] == out.shape[0])
-    cdef const cython.floating* entry = &values[0] if values.shape[0] else NULL
-    cdef const position* row = &indices[0] if values.shape[0] else NULL
+    """Do as multiply_csr does, for the rows from `first` on. If there are sums, `out` is left weighted."""
+    cdef const position* row = &indices[0] if indices.shape[0] else NULL
+    require(begin.shape[0] == end.shape[0] == product.columns)
     with nogil:
-        for j in range(columns):
-            value, later = v[j], min(j + 2, columns - 1)
-            prefetch_column(row + begin[later], entry + begin[later], end[later] - begin[later])
-            for k in range(begin[j], end[j]):
-                out[row[k] - first] += entry[k] * value
-        if with_sums:
-            for i in range(out.shape[0]):
-                value = weights[i] * out[i] if weighted else out[i]
-                squares, pulls, out[i] = squares + value * out[i], pulls + value, value
-            sums[0] += squares
-            sums[1] += pulls
-            for j in range(sums.shape[0] - 2):
-                value, later = 0, min(j + 2, columns - 1)
-                prefetch_column(row + begin[later], entry + begin[later], end[later] - begin[later])
-                for k in range(begin[j], end[j]):
-                    value += entry[k] * out[row[k] - first]
-                sums[2 + j] += value
+        if product.count == 1:
+            multiply_columns(begin, end, row, first, values, product, product.out)
+        else:
+            multiply_columns(begin, end, row, first, values, product, <duo*>product.out)

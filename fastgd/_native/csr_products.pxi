@@ -1,88 +1,167 @@
-# The moments pass over the stored entries of CSR rows. The columns that have a value in every row come in a panel.
+# The moments pass over the stored entries of CSR rows, in float64. The columns that have a value in every row come in a
+# panel. The entries' products with those are the `edge`, and their products with each other are half + half.T.
+#
+# Loops over short rows of uneven length spend most of their time on mispredicted ends. So a panel's rows are taken in
+# order of length, and each short length has loops of its own, which the compiler unrolls.
+
+cdef enum:
+    SORTED_ROWS = 256  # in a panel: more would change length less often, and spill from the first cache
+    LONG = 9  # entries; rows of so many or more share one loop
+    LARGEST_WHOLE = 4096  # float64 adds up the products of smaller whole numbers exactly, over billions of rows
+
+SPARSE_HEIGHT = SORTED_ROWS
 
 
-cdef void copy_weighted_rows(Panel panel, double[:, ::1] rows, Py_ssize_t length) noexcept nogil:
-    """Write each of an exact panel's rows, times its weight, as `length` high parts and then the low parts."""
-    cdef Py_ssize_t i, j
-    panel.weigh()
-    for j in range(panel.width):
-        if panel.weighted:
-            panel.multiply(j, j, panel.weights)  # by the root a second time
-        for i in range(panel.rows):
-            rows[i, j], rows[i, length + j] = panel.columns[j, i], panel.lows[j, i]
+cdef struct SortedRows:
+    const double* weights
+    quad* full  # the panel's rows, times their weights: four columns of every row, then the next four
+    quad* edge  # in the same order
+    Py_ssize_t quads
+    double* squares  # apart from `half`, whose diagonal would take a cache line for each
+    double* half
+    Py_ssize_t p
+    int rows[LONG + 1][SORTED_ROWS]  # those of each length
+    int* ends[LONG + 1]
+    Py_ssize_t ahead  # the next entry to ask memory for, in a later panel
 
 
-cdef inline void add_wide_row(double* out, double factor, const double* row, Py_ssize_t length) noexcept nogil:
-    """out += factor * row, in 106 bits. Each has `length` high parts, which fill whole vectors, then the low ones."""
-    cdef Py_ssize_t j = 0
-    cdef vec a, b, error, high, from_b, low
-    while j < length:
-        a, b = load(out + j), splat(factor) * load(row + j)
-        error = excesses(splat(factor), load(row + j), b) + splat(factor) * load(row + length + j)
-        high = a + b
-        from_b = high - a
-        low = ((a - (high - from_b)) + (b - from_b)) + (load(out + length + j) + error)
-        store(out + j, high + low)
-        store(out + length + j, low - ((high + low) - high))
-        j += LANES
+def whole_total(const double[::1] values):
+    """Return the sum of the values' sizes if all are small whole numbers, and otherwise infinity."""
+    cdef Py_ssize_t k, first = 0, total = 0
+    cdef int size, others = 0
+    with nogil:
+        while first < values.shape[0] and not others:
+            for k in range(first, min(first + 1024, values.shape[0])):
+                size = <int>(fabs(values[k]) if fabs(values[k]) < LARGEST_WHOLE else 0)
+                total, others = total + size, others + (size != fabs(values[k]))
+            first += 1024
+    return INFINITY if others else total
+
+
+cdef inline double* in_quads(quad* quads, Py_ssize_t height, Py_ssize_t column) noexcept nogil:
+    """Return the top of a column, whose values lie four apart."""
+    return <double*>(quads + column // 4 * height) + column % 4
+
+
+cdef void copy_column_weighted(Panel panel, Py_ssize_t j, quad* full) noexcept nogil:
+    cdef Py_ssize_t i
+    cdef const double* values = &panel.columns[j, 0]
+    cdef const double* weights = panel.row_weights()
+    cdef double* out = in_quads(full, SORTED_ROWS, j)
+    for i in range(panel.rows):
+        out[4 * i] = values[i] * weights[i]
+
+
+cdef void copy_column_sliced(Panel panel, Py_ssize_t j, double norm, double growth, quad* full) noexcept nogil:
+    """Write a column of an exact panel as columns 3j - 2 to 3j, which add up to it.
+
+    Adding and subtracting an anchor leaves the first two so few bits that sums of `growth` times them are exact. What
+    is left for the third is so small that its rounding falls beyond 106 bits.
+    """
+    cdef Py_ssize_t i
+    cdef const double* high = &panel.columns[j, 0]
+    cdef const double* low = &panel.lows[j, 0]
+    cdef double* first = in_quads(full, SORTED_ROWS, 3 * j - 2)
+    cdef double* second = in_quads(full, SORTED_ROWS, 3 * j - 1)
+    cdef double* third = in_quads(full, SORTED_ROWS, 3 * j)
+    cdef double top, middle, coarse = 4 * growth * norm, fine = 4 * growth * 2.0**-52 * coarse
+    for i in range(panel.rows):
+        top = (high[i] + coarse) - coarse
+        middle = (((high[i] - top) + low[i]) + fine) - fine
+        first[4 * i], second[4 * i], third[4 * i] = top, middle, ((high[i] - top) - middle) + low[i]
+
+
+cdef inline inlined add_rows_of_length(
+    const Py_ssize_t length, SortedRows* work, const position* starts, const position* indices, const double* values
+) noexcept nogil:
+    cdef Py_ssize_t i, a, b, q, count, ahead = work.ahead, p = work.p, quads = work.quads
+    cdef const int* row = work.rows[length]
+    cdef const int* end = work.ends[length]
+    cdef position held_columns[LONG]  # in registers, so that they are not read again after each store
+    cdef double held_entries[LONG]
+    cdef const position* column
+    cdef const double* entry
+    cdef double weight, weighted
+    cdef quad full
+    edge, squares, half = work.edge, work.squares, work.half
+    while row < end:
+        i, row = row[0], row + 1
+        count, column, entry = starts[i + 1] - starts[i], indices + starts[i], values + starts[i]
+        if length < LONG:
+            for a in range(length):
+                held_columns[a], held_entries[a] = column[a], entry[a]
+            count, column, entry = length, held_columns, held_entries
+        for a in range((count + 7) // 8):
+            prefetch(values + ahead + 8 * a)
+            prefetch(indices + ahead + 8 * a)
+        ahead, weight = ahead + count, work.weights[i]
+        for q in range(quads):
+            full = work.full[q * SORTED_ROWS + i]
+            for a in range(count):
+                edge[q * p + column[a]] += entry[a] * full
+        for a in range(count):
+            weighted, products = weight * entry[a], half + column[a] * p
+            squares[column[a]] += weighted * entry[a]
+            for b in range(a):
+                products[column[b]] += weighted * entry[b]
+    work.ahead = ahead
+
+
+cdef void add_sorted_rows(
+    SortedRows* work, Py_ssize_t rows, const position* starts, const position* indices, const double* values
+) noexcept nogil:
+    cdef Py_ssize_t i, length
+    for length in range(LONG + 1):
+        work.ends[length] = work.rows[length]
+    for i in range(rows):
+        length = min(<Py_ssize_t>starts[i + 1] - starts[i], LONG)
+        work.ends[length][0], work.ends[length] = i, work.ends[length] + 1
+    work.ahead = starts[rows]
+    add_rows_of_length(1, work, starts, indices, values)
+    add_rows_of_length(2, work, starts, indices, values)
+    add_rows_of_length(3, work, starts, indices, values)
+    add_rows_of_length(4, work, starts, indices, values)
+    add_rows_of_length(5, work, starts, indices, values)
+    add_rows_of_length(6, work, starts, indices, values)
+    add_rows_of_length(7, work, starts, indices, values)
+    add_rows_of_length(8, work, starts, indices, values)
+    add_rows_of_length(LONG, work, starts, indices, values)
 
 
 def add_sparse_products(
     Panel panel, block, const position[::1] starts, const position[::1] indices, const double[::1] values,
-    const double[::1] factor, pair[:, ::1] edge, summand[:, ::1] half
+    pair[:, ::1] edge, double[:, ::1] half, const double[::1] norms, double growth
 ):
-    """Add the weighted products of the entries, times their column's `factor`, and tell whether those were whole.
+    """Add the entries' weighted products.
 
-    The products with the panel's columns go to `edge`. Those with each other are half + half.T. A column
-    whose factor is zero is left out.
+    An exact panel is for whole entries without weights, and gives them 106 bits. It takes the `norms` of its columns,
+    and the entries' whole_total as `growth`.
     """
-    cdef Py_ssize_t i, k, b, j, count, longest = 0, work = 0, length = round_up(panel.width, LANES)
-    cdef const position* start = &starts[0]
+    cdef Py_ssize_t j, k, entries, done = 0, p = half.shape[0], slices = 3 if panel.exact else 1
+    cdef Py_ssize_t width = 1 + slices * (panel.width - 1), quads = (width + 3) // 4
     panel.read(block)
-    require(panel.exact and panel.reader.rows == starts.shape[0] - 1 and edge.shape[1] == panel.width)
-    require(factor.shape[0] == edge.shape[0] == half.shape[0] == half.shape[1])
-    for i in range(panel.reader.rows):
-        longest = max(longest, starts[i + 1] - starts[i])
-    cdef double[:, ::1] rows = aligned_matrix(panel.height + edge.shape[0], 2 * length), gains = rows[panel.height:]
-    cdef double[::1] entry = new_vector(longest + 1, cnp.NPY_DOUBLE)
-    cdef Py_ssize_t[::1] column = new_vector(longest + 1, cnp.NPY_INTP)
-    cdef summand* sums
-    cdef double value
-    cdef wide weighted
-    cdef bint whole = True
+    require(panel.reader.rows == starts.shape[0] - 1 and panel.height <= SORTED_ROWS)
+    require(edge.shape[0] == p == half.shape[1] and edge.shape[1] == norms.shape[0] == panel.width)
+    if not values.shape[0]:
+        return
+    cdef double[:, ::1] room = aligned_matrix(1, 4 * quads * (SORTED_ROWS + p) + p)
+    cdef SortedRows work
+    work.full, work.quads, work.weights = <quad*>&room[0, 0], quads, panel.row_weights()
+    work.edge, work.half, work.p = work.full + quads * SORTED_ROWS, &half[0, 0], p
+    work.squares = <double*>(work.edge + quads * p)
+    cdef wide* row
     with nogil:
         while panel.advance():
-            copy_weighted_rows(panel, rows, length)
-            for i in range(panel.rows):
-                count = 0
-                for k in range(start[i] - starts[0], start[i + 1] - starts[0]):
-                    j = indices[k]
-                    if not factor[j]:
-                        continue
-                    value, sums = values[k] * factor[j], &half[j, 0]
-                    whole &= is_small_whole(values[k])
-                    add_wide_row(&gains[j, 0], value, &rows[i, 0], length)
-                    weighted = loose_times(wide(rows[i, 0], rows[i, length]), widen(value))
-                    for b in range(count):
-                        add_product(sums + column[b], weighted, entry[b])
-                    add_product(sums + j, weighted, value / 2)
-                    column[count], entry[count] = j, value
-                    count += 1
-                pause(&work, WIDE_WORK * count * (count + length))
-            start += panel.rows
-        for j in range(edge.shape[0]):
-            for k in range(edge.shape[1]):
-                edge[j, k] = pack(plus(unpack(edge[j, k]), wide(gains[j, k], gains[j, length + k])))
-    return whole
-
-
-cdef inline bint is_small_whole(double value) noexcept nogil:
-    """Tell whether float64 sums the value's products exactly over many thousands of rows."""
-    return (fabs(value) < 2**12) & ((value + 1.5 * 2.0**52) - 1.5 * 2.0**52 == value)
-
-
-cdef inline void add_product(summand* out, wide a, double b) noexcept nogil:
-    if summand is double:
-        out[0] += a.high * b
-    else:
-        (<wide*>out)[0] = plus((<wide*>out)[0], loose_times(a, widen(b)))
+            for j in range(panel.width):
+                if j and panel.exact:
+                    copy_column_sliced(panel, j, norms[j], growth, work.full)
+                else:
+                    copy_column_weighted(panel, j, work.full)
+            add_sorted_rows(&work, panel.rows, &starts[panel.start], &indices[0] - starts[0], &values[0] - starts[0])
+            entries = starts[panel.start + panel.rows] - starts[panel.start]
+            pause(&done, WIDE_WORK * entries * (entries // panel.rows + quads))
+        for j in range(p):
+            half[j, j] += work.squares[j] / 2
+            for k in range(width):
+                row = wide_row(edge, j) + (k + slices - 1) // slices
+                row[0] = plus(row[0], widen(in_quads(work.edge, p, k)[4 * j]))

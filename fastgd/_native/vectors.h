@@ -24,6 +24,7 @@ enum { LANES = 2, TILE_ROWS = 2, EXACT_ROWS = 1 };
 
 typedef double vec __attribute__((vector_size(8 * LANES)));
 typedef double quad __attribute__((vector_size(32), aligned(8)));
+typedef double duo __attribute__((vector_size(16), aligned(8)));
 typedef long long mask __attribute__((vector_size(8 * LANES)));
 
 static inline vec load(const double *from) { vec v; memcpy(&v, from, sizeof v); return v; }
@@ -124,3 +125,6 @@ static inline double total(vec v) {
         for (int k = 0; k < half; k++) v[k] += v[k + half];
     return v[0];
 }
+
+/* The return type of a function that is compiled anew for each call's constants, however long it is. */
+#define inlined __attribute__((always_inline)) void

@@ -3,6 +3,8 @@
 cdef extern from "vectors.h" nogil:
     ctypedef double vec
     ctypedef double quad
+    ctypedef long double duo  # so that a fused type can tell it from a double
+    ctypedef void inlined
     enum:
         LANES, TILE_ROWS, EXACT_ROWS
 

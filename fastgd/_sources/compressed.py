@@ -1,27 +1,19 @@
 """Read a CSR or CSC matrix a bounded block at a time."""
 
 from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from fastgd._native import kernel
 from fastgd._native.wide import Floats
 from fastgd._sources.rows import BLOCK_VALUES
-from fastgd._sources.table import FLOAT32, FLOAT64, Array
+from fastgd._sources.table import FLOAT64, Array
 
 EDGES_KEPT = 24  # rows of a CSC matrix whose place in each column is remembered, since each pass cuts at the same rows
+BROKEN = "The sparse X has indices out of range; X.check_format() tells more. Rebuild the matrix."
 
 Stored = tuple[Array, Array, Array]  # where each row starts, the entries' columns, and their values
-
-
-class Piece(NamedTuple):
-    """Some rows, as the kernel's loops for their format take them, and those loops."""
-
-    rows: slice
-    arrays: tuple[Any, ...]
-    multiply: Callable[..., None]
-    add_extent: Callable[..., None]
 
 
 class Compressed:
@@ -34,16 +26,23 @@ class Compressed:
             self._open(matrix.tocsr())
         self.row_entries = int(self._starts[-1]) / max(self.n_rows, 1)
         self._edges: dict[int, Array] = {}
+        self._checked: set[tuple[int, int]] = set()  # ranges of CSR rows
 
     def _open(self, matrix: Any) -> None:
-        """Check the indices once, for all the loops that will trust them."""
-        self._matrix, self._values, self.is_csr = matrix, matrix.data, matrix.format == "csr"
-        self._indices = np.ascontiguousarray(matrix.indices)
-        self._starts = np.ascontiguousarray(matrix.indptr, self._indices.dtype)
-        lines, length = matrix.shape if self.is_csr else matrix.shape[::-1]
-        stored = self._indices[: len(self._values)]
-        if len(self._starts) != lines + 1 or not kernel.has_valid_indices(self._starts, stored, length):
-            raise ValueError("The sparse X has indices out of range; X.check_format() tells more. Rebuild the matrix.")
+        self._matrix, self.is_csr = matrix, matrix.format == "csr"
+        self._values = np.require(matrix.data, matrix.dtype.newbyteorder("="), ["C", "A"])
+        self._indices = np.ascontiguousarray(matrix.indices[: len(self._values)])
+        self._starts = starts = np.ascontiguousarray(matrix.indptr, self._indices.dtype)
+        lines = self.n_rows if self.is_csr else self.n_columns
+        if len(starts) != lines + 1 or not 0 == starts[0] <= starts[-1] <= len(self._indices):
+            raise ValueError(BROKEN)
+        if not self.is_csr:
+            self._check(starts, self.n_rows)
+
+    def _check(self, starts: Array, length: int) -> None:
+        """Check some lines' indices, for all the loops that will trust them."""
+        if not kernel.has_valid_indices(starts, self._indices, length):
+            raise ValueError(BROKEN)
 
     @property
     def is_canonical(self) -> bool:
@@ -54,46 +53,62 @@ class Compressed:
         step = int(max(BLOCK_VALUES, (8 if self.is_csr else 32) * self.n_columns) / (self.row_entries + 3)) + 1
         return (slice(start, min(start + step, task.stop)) for start in range(task.start, task.stop, step))
 
-    def pieces(self, task: slice, shift: Floats | None = None) -> Iterable[Piece]:
-        """Return the rows in one piece if they can be read where they lie. `shift` is taken from the stored entries."""
-        if shift is not None or self._values.dtype not in (FLOAT64, FLOAT32) or not self._values.flags.c_contiguous:
-            return (self._converted(rows, shift) for rows in self.steps(task))
-        if self.is_csr:
-            return [Piece(task, self._stored(task), kernel.multiply_csr, kernel.add_csr_extent)]
-        arrays = self._edge(task.start), self._edge(task.stop), self._indices, task.start, self._values
-        return [Piece(task, arrays, kernel.multiply_csc, kernel.add_csc_extent)]
+    def multiply(self, rows: slice, product: kernel.Product) -> None:
+        self._run(kernel.multiply_csr if self.is_csr else kernel.multiply_csc, rows, product)
 
-    def _converted(self, rows: slice, shift: Floats | None) -> Piece:
-        starts, indices, values = self.by_rows(rows)
-        arrays = starts, indices, values if shift is None else values - shift[indices]
-        return Piece(rows, arrays, kernel.multiply_csr, kernel.add_csr_extent)
+    def add_extent(self, rows: slice, weights: Floats | None, out: Floats) -> None:
+        self._run(kernel.add_csr_extent if self.is_csr else kernel.add_csc_extent, rows, weights, out)
+
+    def _run(self, loop: Callable[..., None], rows: slice, *arguments: Any) -> None:
+        """Call one of the kernel's loops for this format, on some rows where they lie."""
+        if self.is_csr:
+            loop(self._row_starts(rows), self._indices, kernel.Values(self._values), *arguments)
+        else:
+            ranges = self._edge(rows.start), self._edge(rows.stop)
+            loop(*ranges, self._indices, rows.start, kernel.Values(self._values), *arguments)
+
+    def _row_starts(self, rows: slice) -> Array:
+        """Return where some CSR rows start. They are checked only now, by the thread whose cache will want them."""
+        starts = self._starts[rows.start : rows.stop + 1]
+        if (rows.start, rows.stop) not in self._checked:
+            self._check(starts, self.n_columns)
+            self._checked.add((rows.start, rows.stop))
+        return starts
 
     def _edge(self, row: int) -> Array:
         """Return where each column of a CSC matrix reaches that row."""
         if row in (0, self.n_rows):
             return self._starts[1:] if row else self._starts[:-1]
         if (edge := self._edges.get(row)) is None:
-            if len(self._edges) >= EDGES_KEPT:
-                self._edges = {}
-            edge = self._edges[row] = kernel.find_row(self._starts, self._indices, row)
+            self._remember(row, edge := kernel.find_row(self._starts, self._indices, row))
         return edge
 
-    def _stored(self, rows: slice) -> Stored:
-        if self.is_csr:
-            starts = self._starts[rows.start : rows.stop + 1]
-            places = slice(starts[0], starts[-1])
-            return starts, self._indices[places], self._values[places]
-        bounds = self._edge(rows.start), self._edge(rows.stop)
-        starts, indices, sources = kernel.gather_rows(*bounds, self._indices, rows.start, rows.stop)
-        return starts, indices, self._values[sources]
+    def _remember(self, row: int, edge: Array) -> None:
+        if len(self._edges) >= EDGES_KEPT:
+            self._edges = {}
+        self._edges[row] = edge
 
     def by_rows(self, rows: slice) -> Stored:
         """Return the rows as CSR, in float64."""
-        starts, indices, values = self._stored(rows)
-        return starts, indices, np.ascontiguousarray(values, FLOAT64)
+        if self.is_csr:
+            starts = self._row_starts(rows)
+            places = slice(starts[0], starts[-1])
+            return starts, self._indices[places], np.asarray(self._values[places], FLOAT64)
+        columns = self._edge(rows.start), self._starts[1:], self._indices, kernel.Values(self._values)
+        stored, edge = kernel.gather_rows(*columns, rows.start, rows.stop)
+        self._remember(rows.stop, edge)
+        return stored
 
     def dense(self, rows: slice) -> Floats:
         start, stop, _ = rows.indices(self.n_rows)
-        out = np.zeros((stop - start, self.n_columns))
-        kernel.scatter(*self.by_rows(slice(start, stop)), np.arange(self.n_columns), out)
-        return out
+        return dense_columns(self.by_rows(slice(start, stop)), np.ones(self.n_columns, bool))
+
+
+def dense_columns(stored: Stored, is_chosen: Array) -> Floats:
+    (chosen,) = is_chosen.nonzero()
+    out = np.zeros((len(stored[0]) - 1, len(chosen)))
+    if len(chosen):
+        place = np.full(len(is_chosen), -1)
+        place[chosen] = np.arange(len(chosen))
+        kernel.scatter(*stored, place, out)
+    return out

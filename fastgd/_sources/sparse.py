@@ -1,14 +1,16 @@
 """The passes over a SciPy sparse matrix, in time that follows its stored entries."""
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastgd._native import kernel
 from fastgd._native.wide import Floats
 from fastgd._sources import faults
 from fastgd._sources.basis import Basis
-from fastgd._sources.compressed import Compressed
-from fastgd._sources.rows import BLOCK_VALUES, SAMPLE_ROWS, Rows, join_column_sums, no_column_sums
+from fastgd._sources.compressed import Compressed, dense_columns
+from fastgd._sources.rows import SAMPLE_ROWS, Block, Rows, join_column_sums, no_column_sums
 from fastgd._sources.table import FLOAT64, Array, Lazy, Table
 from fastgd._sources.threads import add_up, share, split
 
@@ -25,10 +27,14 @@ class _Reading(NamedTuple):
     entrywise: Floats | None  # the shifts of full columns that lie so far out that each entry must be shifted instead
     weight_exponent: int
 
-    def as_stored(self, theta: Floats, p: int) -> tuple[Floats, Floats]:
-        """Return the intercepts and slopes that act on X as it is stored."""
+    def as_stored(self, theta: Floats, p: int) -> list[Floats]:
+        """Return the intercepts and slopes that act on X as it is stored: the columns of an array for each pair."""
         slopes = theta[:, -p:] * self.factor[:p]
-        return (theta[:, 0] if theta.shape[1] > p else 0) - np.einsum("tj,j->t", slopes, self.shift[:p]), slopes
+        intercepts = (theta[:, 0] if theta.shape[1] > p else 0) - np.einsum("tj,j->t", slopes, self.shift[:p])
+        stored = [np.empty((1 + p, min(2, len(theta) - k))) for k in range(0, len(theta), 2)]
+        for k, intercept in enumerate(intercepts):
+            stored[k // 2][0, k % 2], stored[k // 2][1:, k % 2] = intercept, slopes[k]
+        return stored
 
 
 class SparseRows(Rows):
@@ -58,15 +64,26 @@ class SparseRows(Rows):
         faults.require_weights(self.weights, rows)
         return np.ldexp(self.weights[rows], -2 * exponent, dtype=FLOAT64)
 
+    def block_beside(self, columns: Floats, rows: slice) -> Block:
+        """Return a block that has the given columns in the place of X."""
+        y, weights = self.y, self.weights
+        return [columns], [] if y is None else y.take(rows), None if weights is None else weights[rows]
+
     def guess_basis(self, recipes: Array | None = None) -> Basis:
         """A shift fills its column, so only those over half full get one. A sample that shows too many has misled."""
-        p = self.X.n_columns
-        sample = slice(0, min(SAMPLE_ROWS, 1 + 4 * BLOCK_VALUES // p, self.n_rows))
-        basis = self._survey(sample, recipes)
+        p, sample = self.X.n_columns, slice(0, min(SAMPLE_ROWS, self.n_rows))
         if recipes is not None:
-            return basis
-        basis.shift[:p][2 * np.bincount(self.matrix.by_rows(sample)[1], minlength=p) <= sample.stop] = 0
-        return self.safe_basis() if np.count_nonzero(basis.shift[:p]) > 2 * self.matrix.row_entries + 8 else basis
+            return self._survey(sample, recipes)
+        stored = self.matrix.by_rows(sample)
+        is_full = np.ones(p + self.n_targets, bool)
+        is_full[:p] = 2 * np.bincount(stored[1], minlength=p) > sample.stop
+        full = dense_columns(stored, is_full[:p])
+        shift, exponent, *_ = Basis.plain(len(is_full))
+        shift[is_full], exponent[is_full], weight_exponent = kernel.survey(
+            full.shape[1], self.n_targets, self.block_beside(full, sample), sample.stop
+        )
+        has_misled = np.count_nonzero(shift[:p]) > 2 * self.matrix.row_entries + 8
+        return self.safe_basis() if has_misled else Basis(shift, exponent, weight_exponent)
 
     def safe_basis(self, recipes: Array | None = None) -> Basis:
         basis = super().safe_basis(recipes)
@@ -94,49 +111,46 @@ class SparseRows(Rows):
             self._last_reading = _Reading(basis, factor, shift, far if is_entrywise else None, known.weight_exponent)
         return self._last_reading
 
-    def _start_residuals(self, rows: slice, intercepts: Floats, reading: _Reading) -> Floats:
-        """Return the intercepts less y, as (targets, rows)."""
-        p, residuals = self.X.n_columns, np.empty((len(intercepts), rows.stop - rows.start))
-        residuals[:] = intercepts[:, None]
-        if self.y is not None:
-            with np.errstate(all="ignore"):  # the callers look for what is not finite
-                residuals -= ((self.y.dense(rows) - reading.shift[p:]) * reading.factor[p:]).T
-        return residuals
+    def _multiply(
+        self, rows: slice, thetas: list[Floats], reading: _Reading, sums: int = 0
+    ) -> Iterator[tuple[Floats, Floats]]:
+        """Yield, for each pair of targets, the residuals, and so many of the kernel's sums of them."""
+        p, weights = self.X.n_columns, self._weights(rows, reading.weight_exponent) if sums else None
+        y = None if self.y is None else self.y.dense(rows)
+        for pair, theta in enumerate(thetas):
+            out, total = np.zeros((rows.stop - rows.start, theta.shape[1])), np.zeros((sums, theta.shape[1]))
+            for k in range(2 * pair, 0 if y is None else 2 * pair + theta.shape[1]):
+                with np.errstate(all="ignore"):  # the callers look for what is not finite
+                    out[:, k % 2] = (reading.shift[p + k] - y[:, k]) * reading.factor[p + k]
+            self.matrix.multiply(rows, kernel.Product(theta, out, reading.entrywise, weights, total if sums else None))
+            yield out, total
 
     def residuals(self, theta: Floats, basis: Basis | None = None, dtype: np.dtype = FLOAT64) -> Array:
         if basis is not None and basis.recipes is not None:
             return super().residuals(theta, basis, dtype)
         reading, out = self._reading(basis), np.empty((self.n_rows, len(theta)), dtype)
-        intercepts, slopes = reading.as_stored(theta, self.X.n_columns)
+        thetas = reading.as_stored(theta, self.X.n_columns)
 
         def work(task: slice) -> None:
-            for rows, arrays, multiply, _ in self.matrix.pieces(task, reading.entrywise):
-                residuals = self._start_residuals(rows, intercepts, reading)
-                for k in range(len(theta)):
-                    multiply(*arrays, slopes[k], residuals[k], None, None)
+            for pair, (residuals, _) in enumerate(self._multiply(task, thetas, reading)):
                 if not np.isfinite(residuals).all():
                     self.require_finite()
-                out[rows] = residuals.T
+                out[task, 2 * pair : 2 * pair + 2] = residuals
 
-        share(work, self._tasks(None, len(theta)), self.n_jobs)
+        share(work, self._tasks(None, len(thetas)), self.n_jobs)
         return out
 
     def gradient(self, theta: Floats, basis: Basis | None = None, *, loss_only: bool = False) -> tuple[Floats, Floats]:
         if basis is not None and basis.recipes is not None:
             return super().gradient(theta, basis, loss_only=loss_only)
         p, reading = self.X.n_columns, self._reading(basis)
-        intercepts, slopes = reading.as_stored(theta, p)
+        thetas = reading.as_stored(theta, p)
 
         def work(task: slice) -> Floats:
-            sums = np.zeros((len(theta), 2 if loss_only else 2 + p))  # of the weighted residuals times [those, 1, X]
-            for rows, arrays, multiply, _ in self.matrix.pieces(task, reading.entrywise):
-                residuals = self._start_residuals(rows, intercepts, reading)
-                weights = self._weights(rows, reading.weight_exponent)
-                for k in range(len(theta)):
-                    multiply(*arrays, slopes[k], residuals[k], weights, sums[k])
-            return sums
+            parts = [sums for _, sums in self._multiply(task, thetas, reading, 2 if loss_only else 2 + p)]
+            return np.hstack(parts) if len(parts) > 1 else parts[0]
 
-        sums = add_up(work, self._tasks(None, len(theta)), self.n_jobs)
+        sums = np.ascontiguousarray(add_up(work, self._tasks(None, len(thetas)), self.n_jobs).T)
         if not np.isfinite(sums[:, 0]).all():
             self.require_finite()
         if not loss_only:
@@ -152,8 +166,7 @@ class SparseRows(Rows):
 
         def work(task: slice) -> Floats:
             sums = np.column_stack([*no_column_sums(p), np.zeros((p, 2)), factor, zero])
-            for rows, arrays, _, add_extent in self.matrix.pieces(task):
-                add_extent(*arrays, self._weights(rows, basis.weight_exponent), sums)
+            self.matrix.add_extent(task, self._weights(task, basis.weight_exponent), sums)
             return sums.T[:6]
 
         stored = add_up(work, self._tasks(None), self.n_jobs, join_column_sums)

@@ -1,27 +1,78 @@
 """The moments pass over a sparse matrix, in time that follows its stored entries."""
 
-from typing import NamedTuple
+import math
+from dataclasses import dataclass
 
 import numpy as np
 
 from fastgd._native import kernel
-from fastgd._native.wide import Pairs, Wide
+from fastgd._native.wide import Pairs
 from fastgd._sources.basis import Basis
+from fastgd._sources.compressed import Stored, dense_columns
 from fastgd._sources.products import Products
+from fastgd._sources.rows import Block
 from fastgd._sources.sparse import SparseRows
 from fastgd._sources.table import Array
 from fastgd._sources.threads import fold, split
 
 DENSE_SHARE = 0.1  # of the entries; a fuller matrix is summed faster as dense blocks
 PRODUCT_ROWS = 2**15  # in one running sum: more would add rounding, beyond the kernel's WIDE_NOISE in 106 bits
+WHOLE_TOTAL = 2**21  # of a block's whole entries; more would leave their products with y short of 106 bits
 
 
-class _Part(NamedTuple):
+@dataclass(slots=True)
+class _Sums:
+    """The products over some rows. The full columns are the ones, y, and any with a shift."""
+
     corner: Pairs  # the lower triangle of the products of the full columns
     edge: Pairs  # each other column's products with those
     half: Array  # the others' products with each other are half + half.T
-    counted: int
-    is_whole: bool
+    counted: int = 0
+    is_exact: bool = True
+
+    def add_block(self, block: Block, stored: Stored, basis: Basis) -> None:
+        """Add some rows, whose full columns are in the block and the basis."""
+        growth = kernel.whole_total(stored[2]) if self.is_exact and block[2] is None else math.inf
+        exactly = self.half.dtype == np.complex128
+        self.is_exact = exactly or growth <= WHOLE_TOTAL
+        (rows, variables), width = block[0][0].shape, len(self.corner)
+
+        def panel(height: int) -> kernel.Panel:
+            return kernel.Panel(variables, width - 1 - variables, min(height, rows), basis, self.is_exact)
+
+        if self.is_exact:
+            kernel.add_exact_products(full := panel(kernel.EXACT_HEIGHT), block, 0, self.corner)
+        else:
+            kernel.add_products(band := kernel.Band(full := panel(kernel.products_height(width)), 0, width), block)
+            kernel.accumulate(self.corner, band.finish()[:width, :width])
+        self.counted += full.counted
+        if exactly:
+            kernel.add_exact_sparse_products(full, block, *stored, self.edge, self.half)
+        else:
+            norms = np.sqrt(self.corner.real.diagonal())
+            kernel.add_sparse_products(panel(kernel.SPARSE_HEIGHT), block, *stored, self.edge, self.half, norms, growth)
+
+    def absorb(self, other: "_Sums") -> None:
+        kernel.accumulate(self.corner, other.corner)
+        kernel.accumulate(self.edge, other.edge)
+        if self.half.dtype == np.complex128:
+            kernel.accumulate(self.half, other.half)
+        else:
+            with np.errstate(all="ignore"):  # the caller looks for what is not finite
+                self.half += other.half
+        self.counted, self.is_exact = self.counted + other.counted, self.is_exact and other.is_exact
+
+    def assemble(self, full: Array) -> Pairs:
+        """Return the products of [1, X, y], given the places of the full columns there."""
+        p = len(self.half)
+        sums = np.zeros((full[-1] + 1, full[-1] + 1), np.complex128)
+        with np.errstate(all="ignore"):
+            add = kernel.wide_add if self.half.dtype == np.complex128 else np.add
+            add(self.half, self.half.T, out=sums[1 : 1 + p, 1 : 1 + p])
+        kernel.mirror(self.corner)
+        sums[1 : 1 + p, full], sums[full, 1 : 1 + p] = self.edge, self.edge.T
+        sums[full[:, None], full] = self.corner
+        return sums
 
 
 def suits_stored_products(rows: SparseRows, basis: Basis) -> bool:
@@ -29,48 +80,23 @@ def suits_stored_products(rows: SparseRows, basis: Basis) -> bool:
 
 
 def stored_products(rows: SparseRows, basis: Basis, *, exactly: bool) -> Products:
-    """Return the products. Those of the full columns, which are the ones, y and any with a shift, are in 106 bits.
+    """Return the products: in 106 bits if asked, or if the entries are small whole numbers, as indicators are."""
+    p, entries = rows.X.n_columns, rows.matrix.row_entries
+    is_full = np.concatenate([[True], basis.shift[:p] != 0, [True] * rows.n_targets])
+    (full,), is_shifted, full_basis = is_full.nonzero(), is_full[1 : 1 + p], basis.select(is_full[1:])
+    is_as_stored = len(full) == 1 + rows.n_targets and not basis.exponent[:p].any()
+    factor = None if is_as_stored else np.ldexp(~is_shifted, -basis.exponent[:p], dtype=np.float64)
 
-    So are the others if asked, or in effect if they hold small whole numbers, as indicators and counts do.
-    """
-    p, width = rows.X.n_columns, rows.width(basis)
-    is_full = np.append(basis.shift[:p] != 0, np.ones(rows.n_targets, bool))
-    full = np.append(0, 1 + np.flatnonzero(is_full))
-    sums, corner, edge = Wide.zeros(width, width), Wide.zeros(len(full), len(full)), Wide.zeros(p, len(full))
-    counted, is_whole = 0, rows.weights is None
+    def work(task: slice) -> _Sums:
+        half = np.zeros((p, p), np.complex128 if exactly else np.float64)
+        sums = _Sums(np.zeros((len(full), len(full)), np.complex128), np.zeros((p, len(full)), np.complex128), half)
+        for step in rows.matrix.steps(task):
+            stored = rows.matrix.by_rows(step)
+            block = rows.block_beside(dense_columns(stored, is_shifted), step)
+            sums.add_block(block, stored if factor is None else kernel.scale_entries(*stored, factor), full_basis)
+        return sums
 
-    def absorb(_: slice, part: _Part) -> None:
-        nonlocal counted, is_whole
-        kernel.accumulate(corner.pairs, part.corner)
-        kernel.accumulate(edge.pairs, part.edge)
-        kernel.accumulate(sums.pairs[1 : 1 + p], part.half, 1)
-        counted, is_whole = counted + part.counted, is_whole and part.is_whole
-
-    entries = rows.matrix.row_entries
-    tasks = split(rows.n_rows, 30 + entries * (20 + (6 if exactly else 1) * entries), width**2 / 2, PRODUCT_ROWS)
-    fold(lambda task: _sum_task(rows, task, basis, is_full, exactly), tasks, absorb, rows.n_jobs)
-    with np.errstate(all="ignore"):  # the caller looks for what is not finite
-        pairs = np.ascontiguousarray((sums + sums.T).pairs)
-    kernel.mirror(corner.pairs)
-    pairs[1 : 1 + p, full], pairs[full, 1 : 1 + p] = edge.pairs, edge.pairs.T
-    pairs[full[:, None], full] = corner.pairs
-    return Products(pairs, counted, basis, exactly or is_whole)
-
-
-def _sum_task(rows: SparseRows, task: slice, basis: Basis, is_full: Array, exactly: bool) -> _Part:
-    assert rows.y is not None
-    p, width = rows.X.n_columns, 1 + int(is_full.sum())
-    shifted = width - 1 - rows.n_targets
-    place = np.where(is_full[:p], np.cumsum(is_full[:p]) - 1, -1)
-    factor = np.ldexp(~is_full[:p], -basis.exponent[:p], dtype=np.float64)
-    panel = kernel.Panel(shifted, rows.n_targets, min(kernel.EXACT_HEIGHT, rows.n_rows), basis.select(is_full), True)
-    corner, half = np.zeros((width, width), np.complex128), np.zeros((p, p), np.complex128 if exactly else np.float64)
-    edge, is_whole = np.zeros((p, width), np.complex128), True
-    for step in rows.matrix.steps(task):
-        stored, dense = rows.matrix.by_rows(step), np.zeros((step.stop - step.start, shifted))
-        if shifted:
-            kernel.scatter(*stored, place, dense)
-        block = [dense], rows.y.take(step), None if rows.weights is None else rows.weights[step]
-        kernel.add_exact_products(panel, block, 0, corner)
-        is_whole &= kernel.add_sparse_products(panel, block, *stored, factor, edge, half)
-    return _Part(corner, edge, half, panel.counted // 2, is_whole)  # the panel has seen each row twice
+    total: list[_Sums] = []
+    tasks = split(rows.n_rows, 12 + entries * (4 + (8 if exactly else 1) * entries), p * p / 4, PRODUCT_ROWS)
+    fold(work, tasks, lambda _, sums: total[0].absorb(sums) if total else total.append(sums), rows.n_jobs)
+    return Products(total[0].assemble(full), total[0].counted, basis, total[0].is_exact)
