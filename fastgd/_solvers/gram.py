@@ -7,6 +7,7 @@ import numpy as np
 
 from fastgd._native import kernel
 from fastgd._native.wide import Floats, Wide
+from fastgd._sources.dependent import on_grid
 from fastgd._sources.precision import cholesky
 from fastgd._sources.table import Array
 
@@ -14,6 +15,8 @@ REGULAR = 1e-11  # the least scaled eigenvalue at which a float64 factor still g
 DIGITS = 24  # to which coefficients are refined: raw intercepts and polynomial coefficients cancel some of them
 ALL_DIGITS = 31  # to tell whether a column depends on others exactly
 FEW_DEPENDENT = 1 / 8  # of the columns; refining more than these takes longer than sweeping them all
+FEW_ON_GRID = 1 / 2  # the same for columns whose coefficients are round, and so need no refining
+NEAR_GRID = 1e-9  # how far from round a float64 coefficient may lie and still be worth a try
 
 
 def factorise(gram: Wide, size: int, n_jobs: int | None) -> Any:
@@ -73,19 +76,32 @@ def sweep(gram: Wide, floor: Floats, order: Array | None = None) -> Elimination:
 def eliminate_few(gram: Wide, floor: Floats, factor: Any) -> Elimination | None:
     """Return the same from a float64 factor, if that passed over a few columns and they prove to be only rounding."""
     size, squares, is_kept = len(floor), gram.high.diagonal(), factor.kept()
-    kept, dropped = np.flatnonzero(is_kept), np.flatnonzero(~is_kept)
+    (kept,), (dropped,) = is_kept.nonzero(), (~is_kept).nonzero()
     least = max(math.sqrt(REGULAR), 16 * (floor[kept] / squares[kept]).max(initial=0))
-    if len(factor.passed_over()) > FEW_DEPENDENT * size or factor.smallest < least:
+    if len(factor.passed_over()) > FEW_ON_GRID * size or factor.smallest < least:
         return None
-    found = refined(factor, gram[[*dropped, *range(size, len(gram))]], ALL_DIGITS)[:, kept]
-    dependence = found[: len(dropped)].copy()
+    dependence, is_exact = _guess_dependence(gram, factor, kept, dropped)
+    if (~is_exact).sum() > FEW_DEPENDENT * size:
+        return None
+    dependence[~is_exact] = refined(factor, gram[dropped[~is_exact]], ALL_DIGITS)
+    dependence = Wide(dependence.pairs.take(kept, axis=1))
     explained = (dependence * gram[dropped[:, None], kept]) @ Wide(np.ones((len(kept), 1)))
     left = (gram[dropped, dropped] - explained[:, 0]).high
     if (left > floor[dropped] + (dependence.high**2 * floor[kept]).sum(axis=1)).any():
         return None
     inverse_diagonal = 1 / (factor.smallest * squares[kept])
     errors = kernel.clear_noise(dependence.pairs, gram.pairs, floor, kept, dropped, left, inverse_diagonal)
-    return Elimination(kept, dropped, found[len(dropped) :], dependence, errors, None)
+    return Elimination(kept, dropped, refined(factor, gram[size:])[:, kept], dependence, errors, None)
+
+
+def _guess_dependence(gram: Wide, factor: Any, kept: Array, dropped: Array) -> tuple[Wide, Array]:
+    """Return round coefficients for each dropped column, and whether they are exact, as for sets of indicators."""
+    rights, norms = gram[dropped], np.sqrt(abs(gram.high.diagonal()))
+    rough = factor.solve(rights.pairs, 1).real
+    guess = on_grid(rough)
+    guess[(abs(rough - guess) > NEAR_GRID).any(axis=1)] = 0  # zeros cost nothing to try
+    misses = (rights - Wide(guess) @ gram[: rough.shape[1]]).high[:, kept]
+    return Wide(guess), (abs(misses) <= kernel.WIDE_NOISE * norms[dropped, None] * norms[kept]).all(axis=1)
 
 
 def bordered(matrix: Wide, right: Wide) -> Wide:

@@ -9,6 +9,7 @@ from fastgd._native.wide import Floats, Wide
 from fastgd._solvers.equations import Equations
 from fastgd._solvers.gram import Elimination, solve_definite
 from fastgd._solvers.units import Units
+from fastgd._sources.moments import unshifted_exponents
 from fastgd._sources.table import Array
 
 LIKE_UNITS = 8  # powers of two between columns, up to which their null directions stay far enough from parallel
@@ -49,8 +50,8 @@ def shortest_centred(equations: Equations, elimination: Elimination, basic: Wide
     kept, dropped, moments = elimination.kept, elimination.dropped, equations.moments
     size, exponents = 1 + moments.n_features, moments.basis.exponent[: moments.n_features]
     place = np.arange(size)[equations.unknowns]
-    if len(place) == size and len(dropped) < len(kept) and _has_like_units(elimination, exponents):
-        return _project(elimination, basic, exponents)
+    if len(dropped) < len(kept) and (projected := _project(equations, elimination, basic)) is not None:
+        return projected
     factors, errors = Wide.zeros(size, len(kept)), np.zeros((size, len(kept)))
     factors[place[kept], np.arange(len(kept))] = 1
     factors[place[dropped]], errors[place[dropped]] = elimination.dependence, elimination.errors
@@ -66,16 +67,20 @@ def shortest_centred(equations: Equations, elimination: Elimination, basic: Wide
     return units.centre_raw(centred)
 
 
-def _has_like_units(elimination: Elimination, exponents: Array) -> bool:
-    """Tell whether the columns that take part in a dependence are of about one size, as indicators are."""
-    taking_part = np.append(elimination.kept[elimination.dependence.high.any(axis=0)], elimination.dropped)
-    return np.ptp(exponents[taking_part[taking_part > 0] - 1]) <= LIKE_UNITS
+def _project(equations: Equations, elimination: Elimination, basic: Wide) -> Wide | None:
+    """Take the null directions out of an optimum. That costs less than the conditions where those are the more.
 
-
-def _project(elimination: Elimination, basic: Wide, exponents: Array) -> Wide:
-    """Take the null directions out of an optimum. That costs less than the conditions where those are the more."""
-    null, centred = elimination.null_space(), Wide.zeros(len(basic), 1 + len(exponents))
-    centred[:, elimination.kept] = basic
-    gains = np.minimum(exponents[elimination.dropped[0] - 1] - exponents, LIKE_UNITS)  # the others' entries are zeros
-    in_units = null[:, 1:].scaled(2 * gains)
+    It serves only if the columns that take part in a dependence are of about one size, as indicators are. Without an
+    intercept, their distance from zero counts too.
+    """
+    null = equations.centred(elimination.null_space(), as_directions=True)
+    basis, (taking_part,) = equations.moments.basis, null.high[:, 1:].any(axis=0).nonzero()
+    exponents, size = basis.exponent[: equations.moments.n_features], len(equations.floor)
+    largest = (exponents if size > len(exponents) else unshifted_exponents(basis))[taking_part].max()
+    if largest - exponents[taking_part].min() > LIKE_UNITS:
+        return None
+    unknowns = Wide.zeros(len(basic), size)
+    unknowns[:, elimination.kept] = basic
+    centred = equations.centred(unknowns)
+    in_units = null[:, 1:].scaled(2 * (largest - exponents))
     return centred - solve_definite(in_units @ null[:, 1:].T, centred[:, 1:] @ in_units.T) @ null

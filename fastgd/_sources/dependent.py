@@ -15,12 +15,20 @@ from fastgd._sources.basis import Basis
 from fastgd._sources.products import exact_products
 from fastgd._sources.rows import Rows
 
+NEGLIGIBLE = 1e-12  # of a column's squares: under the threshold of every factor
 FAR = 100  # spreads between a column and zero
 GRID = 2.0**24  # the coefficients of an exact relation among whole numbers are sought in steps of one over this
 
 
-def resum_dependent(rows: Rows, sums: Pairs, basis: Basis, factor: Any, *, y_is_explained: bool) -> None:
-    """Replace the sums of the columns that the factor passed over, and those of y, which they may help explain."""
+def on_grid(coefficients: Floats) -> Floats:
+    return np.rint(coefficients * GRID) / GRID
+
+
+def resum_dependent(rows: Rows, sums: Pairs, basis: Basis, factor: Any, *, y_is_explained: bool) -> bool:
+    """Replace the sums of the columns that the factor passed over, and those of y, which they may help explain.
+
+    Return whether those columns add next to nothing to the others, so that any factor would pass over them.
+    """
     width, size, count = len(sums), len(sums) - rows.n_targets, len(passed_over := factor.passed_over())
     dependent = [*passed_over, *range(size, width)]
     explained = np.zeros((len(dependent), width))
@@ -30,14 +38,16 @@ def resum_dependent(rows: Rows, sums: Pairs, basis: Basis, factor: Any, *, y_is_
     mixtures = -explained
     mixtures[np.arange(len(dependent)), dependent] = 1
 
-    relations = np.rint(mixtures[:count] * GRID) / GRID
+    relations = on_grid(mixtures[:count])
     if (y_is_explained and _lies_far_out(basis)) or (count and not _vanish(relations, rows, sums, basis)):
-        _restore(sums, dependent, mixtures, exact_products(rows, basis, mixtures).sums)
-        return
+        band = exact_products(rows, basis, mixtures).sums
+        _restore(sums, dependent, mixtures, band)
+        return bool((band.real.diagonal(width)[:count] < NEGLIGIBLE * norms[passed_over] ** 2).all())
     if y_is_explained:
         _resum_targets(rows, sums, basis, explained[count:, :size].copy())
     if count:
         _restore(sums, passed_over, relations, np.zeros((count, width + count), np.complex128))
+    return True
 
 
 def _lies_far_out(basis: Basis) -> bool:
@@ -78,4 +88,4 @@ def _vanish(mixtures: Floats, rows: Rows, sums: Pairs, basis: Basis) -> bool:
 
 def _replace(sums: Pairs, columns: list[int], band: Pairs, corner: Pairs) -> None:
     sums[columns], sums[:, columns] = band, band.T
-    sums[np.ix_(columns, columns)] = corner
+    sums[np.array(columns)[:, None], columns] = corner

@@ -70,8 +70,9 @@ def refine(rows: Rows, products: Products) -> Products:
     barred: list[int] = []
     while not _is_small(rows, basis) and len(factor.passed_over()) <= DEPENDENT_SHARE * len(sums):
         if factor.amplification <= AMPLIFICATION:
-            resum_dependent(rows, sums, basis, factor, y_is_explained=factor.least_unexplained() <= UNEXPLAINED)
-            return products
+            y_is_explained = factor.least_unexplained() <= UNEXPLAINED
+            still_serves = resum_dependent(rows, sums, basis, factor, y_is_explained=y_is_explained)
+            return products._replace(factor=factor if still_serves else None)
         barred.append(factor.weakest)
         if len(barred) > min(RETRIES, rows.n_rows // len(sums)):
             break

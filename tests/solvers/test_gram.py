@@ -34,7 +34,7 @@ def shortest(columns, y, mixtures, fit_intercept=True):
 
 @both_sizes
 @pytest.mark.parametrize("fit_intercept", [True, False])
-@pytest.mark.parametrize(("free", "dependent", "is_quick"), [(FREE, 1, 1), (FREE, 6, 1), (FREE, 20, 0), (60, 3, 0)])
+@pytest.mark.parametrize(("free", "dependent", "is_quick"), [(FREE, 1, 1), (FREE, 6, 1), (FREE, 80, 0), (60, 3, 0)])
 def test_exact_dependences_get_the_shortest_slopes(eliminations, rows, fit_intercept, free, dependent, is_quick):
     columns, y, mixtures = problem(rows, dependent, free)
     X = columns @ mixtures
