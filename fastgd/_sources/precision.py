@@ -22,7 +22,7 @@ AMPLIFICATION = 1e4  # of float64's rounding, into a coefficient: errors are the
 UNEXPLAINED = 1e-6  # of y; below it, the residual sum of squares would cancel
 STORED_LIMITS = 100, 1e-3  # the same two for stored entries, whose sums run on for longer, and so round more
 DEPENDENT_SHARE = 0.3  # of the columns; beyond it, summing everything again is the cheaper way
-THREADED_FACTOR = 400  # columns; a smaller factor is done before threads have met
+THREADED_FACTOR = 550  # columns; a smaller factor is done before threads have met
 RETRIES = 8  # at setting one more column aside, each at the cost of a factorisation
 
 
