@@ -119,9 +119,10 @@ class SparseRows(Rows):
         y = None if self.y is None else self.y.dense(rows)
         for pair, theta in enumerate(thetas):
             out, total = np.zeros((rows.stop - rows.start, theta.shape[1])), np.zeros((sums, theta.shape[1]))
-            for k in range(2 * pair, 0 if y is None else 2 * pair + theta.shape[1]):
+            if y is not None:
                 with np.errstate(all="ignore"):  # the callers look for what is not finite
-                    out[:, k % 2] = (reading.shift[p + k] - y[:, k]) * reading.factor[p + k]
+                    for k, column in enumerate(out.T, 2 * pair):
+                        column[:] = (reading.shift[p + k] - y[:, k]) * reading.factor[p + k]
             self.matrix.multiply(rows, kernel.Product(theta, out, reading.entrywise, weights, total if sums else None))
             yield out, total
 
