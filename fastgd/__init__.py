@@ -14,9 +14,9 @@ from typing import TYPE_CHECKING, Any
 
 from fastgd import _native, reference
 from fastgd._functions import gradient, gradient_descent, loss, normal_equation, residual, scale
+from fastgd._native.pool import thread_count
 from fastgd._solvers.stability import DivergenceError
 from fastgd._sources.moments import Moments
-from fastgd._sources.threads import thread_count
 
 if TYPE_CHECKING:
     from fastgd._estimators import GDRegressor, LinearRegression, PolynomialRegression, Ridge

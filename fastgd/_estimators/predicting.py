@@ -35,14 +35,15 @@ class Predicting(Fitted):
         """Return the predictions for X (n, p): (n,) for one target, else (n, targets). A Dask X gives a lazy array."""
         state = self.__dict__
         if "feature_names_in_" not in state and "_centred" not in state:
-            short = kernel.short_pass(state.get("coef_"), X, None, state.get("intercept_"), kernel.PREDICTIONS)
+            coef, intercept = state.get("coef_"), state.get("intercept_")
+            short = kernel.short_pass(coef, X, None, intercept, kernel.PREDICTIONS, state.get("n_jobs"))
             if short is not None:
                 return short
         formula = self._formula()
         source = open_source(X, None, None, state.get("n_jobs"))
         self._check_columns(X, source.X, formula)
         if source.X.names and type(source) is Rows and len(parts := source.X.parts) == 1 and not formula.basis:
-            short = kernel.short_pass(self.coef_, parts[0], None, self.intercept_, kernel.PREDICTIONS)
+            short = kernel.short_pass(self.coef_, parts[0], None, self.intercept_, kernel.PREDICTIONS, source.n_jobs)
             if short is not None:
                 return short
         coef = np.asarray(self.coef_)

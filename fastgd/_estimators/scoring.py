@@ -57,7 +57,7 @@ def _in_one_pass(theta: Floats, basis: Basis | None, rows: Rows) -> list[Errors]
     assert rows.y is not None
     errors, centres = [], rows.y.dense(slice(1))[0]
     sums = rows.errors(theta, basis and _with_y(basis, np.zeros(len(theta), np.intc), 0), centres)
-    for centre, (weight, total, squares, loss) in zip(centres.tolist(), sums.tolist(), strict=True):
+    for centre, (loss, weight, total, squares) in zip(centres.tolist(), sums.tolist(), strict=True):
         if not (weight and math.isfinite(loss)):
             return None
         mean, squares = total / weight, squares / weight

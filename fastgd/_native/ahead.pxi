@@ -5,7 +5,7 @@
 # that share of the spans as it goes. The last panel's costs give the total.
 
 cdef enum:
-    TWO_AHEAD = 16384  # bytes; up to here the panel after the next is asked for, as the next would come too late
+    TWO_AHEAD = 16384  # bytes; up to here, and for columns that lie apart, the next panel would come too late
     WHOLE_SPAN = 65536  # in `rate` and `owed`
     ASKS_IN_LOOPS = LANES > 2  # shorter vectors would ask for each line four times, and are too slow to wait for memory
 
@@ -17,21 +17,18 @@ cdef struct Ahead:
     Span* spans
     Py_ssize_t count
     Py_ssize_t height
+    Py_ssize_t lead  # rows from the panel at hand to the later one
     Py_ssize_t row  # where the later panel begins
     Py_ssize_t asked
     Py_ssize_t rate
     Py_ssize_t owed
     Py_ssize_t cost
 
-cdef struct Spans:  # one loop's share
-    const double* first
-    const double* second
-
 
 cdef int list_spans(Ahead* ahead, const Reader* reader) except -1:
     cdef Py_ssize_t j, k, count, room = 0
     cdef Run run
-    ahead.count = 0
+    ahead.count = ahead.owed = 0
     for j in range(reader.count if reader.rows > 2 * ahead.height else 0):
         run = reader.runs[j]
         if 0 < run.stride <= 2 * run.count * run.itemsize + 64:  # else most of those cache lines hold other data
@@ -42,14 +39,9 @@ cdef int list_spans(Ahead* ahead, const Reader* reader) except -1:
             for k in range(count):
                 ahead.spans[ahead.count + k] = Span(run.data + 8 * ahead.height * k, run.stride)
             ahead.count += count
+    cdef bint is_hurried = 8 * ahead.count * ahead.height <= TWO_AHEAD or 2 * reader.count > ahead.count
+    ahead.lead = (2 if is_hurried else 1) * ahead.height
     return 0
-
-
-cdef inline void aim(Ahead* ahead, Py_ssize_t start, Py_ssize_t rows) noexcept nogil:
-    """Begin the panel at row `start` of a block."""
-    ahead.row = start + (2 if 8 * ahead.count * ahead.height <= TWO_AHEAD else 1) * ahead.height
-    ahead.rate = WHOLE_SPAN * ahead.count // ahead.cost if ahead.cost and ahead.row < rows else 0
-    ahead.asked, ahead.owed, ahead.cost = 0, WHOLE_SPAN // 2, 0
 
 
 cdef inline bint is_owed(const Ahead* ahead) noexcept nogil:
@@ -73,28 +65,23 @@ cdef inline void look_ahead(Ahead* ahead, Py_ssize_t cost) noexcept nogil:
             prefetch(span + 8 * line)
 
 
-cdef inline Spans no_spans(const double* at_hand) noexcept nogil:
-    """To ask for what is at hand costs less than a branch."""
-    return Spans(at_hand, at_hand)
+cdef inline void aim(Ahead* ahead, Py_ssize_t start, Py_ssize_t rows) noexcept nogil:
+    """Begin the panel at row `start` of a block."""
+    look_ahead(ahead, 0)  # what the last one's loops were too few for
+    ahead.row = start + ahead.lead
+    ahead.rate = WHOLE_SPAN * ahead.count // ahead.cost if ahead.cost and ahead.row < rows else 0
+    ahead.asked, ahead.owed, ahead.cost = 0, WHOLE_SPAN // 2, 0
 
 
-cdef inline Spans next_spans(Ahead* ahead, Py_ssize_t cost, const double* at_hand) noexcept nogil:
-    """Return a loop's share, for it to `ask` for as it goes."""
-    cdef Spans spans = no_spans(at_hand)
+cdef inline const double* next_span(Ahead* ahead, Py_ssize_t cost, const double* at_hand) noexcept nogil:
+    """Return a span for a loop to `ask` for as it goes. If none is owed, asking for what is at hand saves a branch."""
     if not ASKS_IN_LOOPS:
         look_ahead(ahead, cost)
-        return spans
+        return at_hand
     ahead.cost, ahead.owed = ahead.cost + cost, ahead.owed + cost * ahead.rate
-    if is_owed(ahead):
-        spans.first = claim(ahead)
-        if is_owed(ahead):
-            spans.second = claim(ahead)
-            if ahead.owed >= (ahead.asked + 2) * WHOLE_SPAN:  # more than later loops can make up
-                look_ahead(ahead, 0)
-    return spans
+    return claim(ahead) if is_owed(ahead) else at_hand
 
 
-cdef inline void ask(Spans spans, Py_ssize_t row) noexcept nogil:
+cdef inline void ask(const double* span, Py_ssize_t row) noexcept nogil:
     if ASKS_IN_LOOPS:
-        prefetch(spans.first + row)
-        prefetch(spans.second + row)
+        prefetch(span + row)

@@ -74,7 +74,7 @@ def add_extent(Panel panel, block, double[:, ::1] out):
                 sums = squares = splat(0)
                 least, most = splat(out[2, j]), splat(out[3, j])
                 i, column = 0, &panel.columns[j, 0]
-                ahead = next_spans(&panel.ahead, 4, column)
+                ahead = next_span(&panel.ahead, 4, column)
                 while i < rows:
                     ask(ahead, i)
                     value = load(column + i)

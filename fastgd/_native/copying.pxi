@@ -34,9 +34,9 @@ cdef inline void copy_column(
         out[i] = source[i * step] * affine.factor + affine.offset
 
 
-cdef inline void copy_four(
+cdef inline inlined copy_four(
     const number* source, Py_ssize_t step, Py_ssize_t rows, Py_ssize_t count, const Affine* affine, double* out,
-    Py_ssize_t pitch, Spans ahead
+    Py_ssize_t pitch, const double** ahead
 ) noexcept nogil:
     """Copy two to four columns that lie side by side, for a whole number of vectors of rows."""
     cdef Py_ssize_t i = 0, k
@@ -47,7 +47,8 @@ cdef inline void copy_four(
     for k in range(4):
         factors[k], offsets[k] = splat(affine[min(k, count - 1)].factor), splat(affine[min(k, count - 1)].offset)
     while i < rows:
-        ask(ahead, i)
+        ask(ahead[0], i)
+        ask(ahead[1], i)
         for k in range(LANES):
             quads[k] = load_quad(source + k * step)
         transpose(quads, columns)
@@ -64,13 +65,15 @@ cdef void copy_rows(
     cdef Py_ssize_t i = 0, j, group, height
     # A row of two or three borrows the rest of its four from the next row, so that must follow it in memory.
     cdef Py_ssize_t safe = rows if count >= 4 else rows - 1 if step == count else 0
-    cdef Spans spans = no_spans(out)
+    cdef const double* spans[2]
+    spans[0] = spans[1] = out
     while i + LANES <= safe:
         height = (safe - i) // LANES * LANES if step <= LONG_ROW else min((safe - i) // LANES * LANES, FEW_ROWS)
         for group in range((count + 3) // 4):
             j = max(0, min(4 * group, count - 4))  # the last four overlap their neighbours, not the row's end
             if step <= LONG_ROW:
-                spans = next_spans(ahead, 8, out)
+                spans[0] = next_span(ahead, 4, out)
+                spans[1] = next_span(ahead, 4, out)
             if count >= 4:  # apart, so that the compiler drops the tests of the count
                 copy_four(source + i * step + j, step, height, 4, affine + j, out + j * pitch + i, pitch, spans)
             else:

@@ -34,7 +34,7 @@ cdef inline void add_exact_tile(
     cdef const double* high = &panel.columns[0, 0]
     cdef const double* low = &panel.lows[0, 0]
     cdef Py_ssize_t i = 0, at_a, at_b, pitch = panel.pitch
-    cdef Spans ahead = next_spans(&panel.ahead, 12 * rows, high)
+    cdef const double* ahead = next_span(&panel.ahead, 12 * rows, high)
     cdef wide* row
     cdef int r, c
     for r in range(rows):

@@ -3,6 +3,8 @@
 cdef enum:
     WINDOW_VALUES = 2048  # of X's rows at a time, so that a second reading finds them in the first cache
     WINDOW_ROWS = 256  # at most; also how much of a column is read at once, in a run that memory serves well
+    LEAD = 8192  # bytes, that cover the wait for memory
+    FEW_COLUMNS = 24  # ask for their next window; more ask for the next eight columns of this one
 
 cdef struct Lines:  # a window on some rows of X
     Py_ssize_t rows
@@ -51,9 +53,19 @@ cpdef Py_ssize_t height_in_place(parts):
     return window_height(&X)
 
 
-cdef inline void move_window(Lines* X, Py_ssize_t start, Py_ssize_t rows, bint asks_ahead) noexcept nogil:
+cdef inline Cut cut_lines(Py_ssize_t rows, Py_ssize_t columns, Py_ssize_t targets, bint by_rows, n_jobs) except *:
+    """Each task begins each line anew, if those are columns."""
+    return cut_rows(rows, (columns + 4) * (1 + targets) / 6.0, columns * targets * (0.125 if by_rows else 2), n_jobs)
+
+
+cdef inline void move_window(Lines* X, Py_ssize_t start, Py_ssize_t rows) noexcept nogil:
+    """What is asked for must still be in the first cache when its turn comes."""
     cdef Py_ssize_t step = X.stride if X.by_rows else sizeof(float) if X.single else sizeof(double)
-    X.rows, X.offset, X.ahead = rows, start * step, rows * step if asks_ahead else 0
+    X.rows, X.offset = rows, start * step
+    if X.by_rows:
+        X.ahead = LEAD if 2 * step < LEAD else LEAD // 16  # eight rows are read side by side
+    else:
+        X.ahead = rows * step if X.apart or X.columns <= FEW_COLUMNS else 8 * X.stride
 
 
 cdef inline const char* line_start(const Lines* X, Py_ssize_t j) noexcept nogil:

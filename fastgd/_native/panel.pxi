@@ -1,6 +1,18 @@
 # The one place that knows about shifts, polynomial terms and weights.
 
 
+cdef void scale_rows(
+    double* columns, Py_ssize_t pitch, Py_ssize_t count, const double* factors, Py_ssize_t rows, Ahead* ahead
+) noexcept nogil:
+    cdef Py_ssize_t i = 0, j
+    cdef vec factor
+    while i < rows:
+        factor = load(factors + i)
+        for j in range(count):
+            store(columns + j * pitch + i, factor * load(columns + j * pitch + i))
+        i += LANES
+
+
 @cython.final
 cdef class Panel:
     """A window that slides down a block of rows, and holds them as the float64 columns [1, terms of X, y, spare].
@@ -25,6 +37,7 @@ cdef class Panel:
     cdef Py_ssize_t start, rows, padded
     cdef Ahead ahead
     cdef Lines lines  # X, for kernel.pyx
+    cdef double[MARGIN] margin
 
     def __cinit__(
         self, Py_ssize_t variables, Py_ssize_t targets, Py_ssize_t height, basis=None, bint exact=False,
@@ -86,6 +99,10 @@ cdef class Panel:
         if self.weighted:
             self.list_runs((weights,), self.weights, 1)
         return list_spans(&self.ahead, &self.reader)
+
+    cdef inline void seek(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        """Move to a row of the block, which then ends at `stop`."""
+        self.start, self.rows, self.reader.rows = start, 0, stop
 
     cdef int list_runs(self, arrays, Py_ssize_t column, Py_ssize_t count) except -1:
         cdef Py_ssize_t end = column + count
@@ -153,7 +170,7 @@ cdef class Panel:
         if self.variables:
             self.lines.rows = self.rows
         else:
-            move_window(&self.lines, self.start, self.rows, True)
+            move_window(&self.lines, self.start, self.rows)
 
     cdef const double* negated_origin(self) noexcept nogil:
         cdef Py_ssize_t i
@@ -216,5 +233,8 @@ cdef class Panel:
             lows[i] = -excess(root, root, weights[i]) / (2 * root + 1e-300)
         for i in range(rows):
             weights[i] = sqrt(weights[i])
-        for j in range(self.needed):
-            self.multiply(j, j, self.weights)
+        if self.exact:
+            for j in range(self.needed):
+                self.multiply(j, j, self.weights)
+        else:
+            scale_rows(&self.columns[0, 0], self.pitch, self.needed, weights, self.padded, &self.ahead)

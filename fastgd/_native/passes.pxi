@@ -1,13 +1,8 @@
 # kernel.pyx's loops over a block of rows, a panel at a time. `theta` has a row for each target, which may begin with an
 # intercept.
 
-
-cdef inline double* panel_residuals(Panel panel, const double* theta, bint has_intercept, Py_ssize_t k) noexcept nogil:
-    """Return the residuals of target k, given its row of theta."""
-    cdef double* out = &panel.columns[panel.scratch, 0]
-    cdef const double* y = &panel.columns[panel.target(k), 0]
-    residual(theta[0] if has_intercept else 0, theta + has_intercept, &panel.lines, y, out)
-    return out
+cpdef enum:  # what a pass is to find
+    PREDICTIONS, RESIDUALS, LOSS, GRADIENT, LOSS_AND_GRADIENT, ERRORS
 
 
 cdef inline const double* times_weights(Panel panel, const double* values) noexcept nogil:
@@ -28,71 +23,102 @@ cdef inline bint all_finite(const double* values, Py_ssize_t count) noexcept nog
     return finite
 
 
-def write_residuals(Panel panel, block, const double[:, ::1] theta, cnp.ndarray out):
-    """Write the block's residuals, which are its predictions if it has no y, and tell whether all are finite."""
-    cdef Py_ssize_t k, targets = theta.shape[0], first = theta.shape[1] - panel.read_lines(block)
-    cdef const double* residuals
-    cdef bint finite = True, single = cnp.PyArray_TYPE(out) == cnp.NPY_FLOAT
-    cdef void* top = cnp.PyArray_DATA(out)
-    require(0 <= first <= 1 and cnp.PyArray_ISCARRAY(out) and (single or cnp.PyArray_TYPE(out) == cnp.NPY_DOUBLE))
-    require(out.ndim == 2 and out.shape[0] == panel.reader.rows and out.shape[1] == targets)
-    with nogil:
-        while panel.advance():
-            for k in range(targets):
-                residuals = panel_residuals(panel, &theta[k, 0], first, k)
-                finite &= all_finite(residuals, panel.rows)
-                if single:
-                    write_column(residuals, panel.rows, <float*>top + panel.start * targets + k, targets)
-                else:
-                    write_column(residuals, panel.rows, <double*>top + panel.start * targets + k, targets)
-    return finite
+cdef inline void add_gradient(Panel panel, const double* residuals, bint loss_only, double* sums) noexcept nogil:
+    """Add the loss to sums[0], and its gradient, from the intercept's on, to the rest."""
+    cdef const double* weighted = times_weights(panel, residuals)
+    sums[0] += loss(residuals, weighted, panel.rows)
+    if not loss_only:
+        sums[1] += dot(weighted, &panel.columns[0, 0], panel.rows)
+        gradient(&panel.lines, weighted, sums + 2)
 
 
-def add_gradient(Panel panel, block, const double[:, ::1] theta, double[:, ::1] sums):
-    """Add each target's loss to sums[:, 0], and its gradient, from the intercept's on, to sums[:, 1:].
-
-    `sums` has eight columns to spare, or a single column if only the loss is wanted.
-    """
-    cdef Py_ssize_t k, slopes = panel.read_lines(block), first = theta.shape[1] - slopes
-    cdef const double* residuals
-    cdef const double* weighted
-    require(0 <= first <= 1 and sums.shape[0] == theta.shape[0] and sums.shape[1] in (1, slopes + 10))
-    with nogil:
-        while panel.advance():
-            for k in range(theta.shape[0]):
-                residuals = panel_residuals(panel, &theta[k, 0], first, k)
-                weighted = times_weights(panel, residuals)
-                sums[k, 0] += loss(residuals, weighted, panel.rows)
-                if sums.shape[1] > 1:
-                    sums[k, 1] += dot(weighted, &panel.columns[0, 0], panel.rows)
-                    gradient(&panel.lines, weighted, &sums[k, 2])
-
-
-def add_errors(Panel panel, block, const double[:, ::1] theta, const double[:] centres, double[:, ::1] sums):
-    """Add to each target's row the weighted sums of 1, y - centre, its square, and the squared residual.
-
-    A negative weight makes them NaN.
-    """
-    cdef Py_ssize_t i, k, negative = 0, targets = theta.shape[0], first = theta.shape[1] - panel.read_lines(block)
-    cdef const double* residuals
+cdef inline void add_spread(Panel panel, const double* y, double centre, double* sums) noexcept nogil:
+    """Add the weighted sums of 1, y - centre and its square. A negative weight makes the first NaN."""
+    cdef Py_ssize_t i, negative = 0
     cdef const double* weights = panel.row_weights()
-    cdef const double* y
-    cdef vec centre, away, weight, weight_sums, away_sums, squares
-    require(0 <= first <= 1 and sums.shape[0] == centres.shape[0] == panel.targets == targets and sums.shape[1] == 4)
-    with nogil:
-        while panel.advance():
-            for i in range(panel.rows if panel.weighted else 0):
-                negative += weights[i] < 0
-            for k in range(targets):
-                i, y, centre = 0, &panel.columns[panel.target(k), 0], splat(centres[k])
-                weight_sums = away_sums = squares = splat(0)
-                while i < panel.rows:
-                    weight, away = load(weights + i), load(y + i) - centre
-                    weight_sums, away_sums = weight_sums + weight, away_sums + weight * away
-                    squares = squares + weight * away * away
-                    i += LANES
-                residuals = panel_residuals(panel, &theta[k, 0], first, k)
-                sums[k, 0] += NAN if negative else total(weight_sums)
-                sums[k, 1] += total(away_sums)
-                sums[k, 2] += total(squares)
-                sums[k, 3] += loss(residuals, times_weights(panel, residuals), panel.rows)
+    cdef vec away, weight, weight_sums = splat(0), away_sums = splat(0), squares = splat(0)
+    for i in range(panel.rows if panel.weighted else 0):
+        negative += weights[i] < 0
+    i = 0
+    while i < panel.rows:
+        weight, away = load(weights + i), load(y + i) - splat(centre)
+        weight_sums, away_sums = weight_sums + weight, away_sums + weight * away
+        squares = squares + weight * away * away
+        i += LANES
+    sums[0] += NAN if negative else total(weight_sums)
+    sums[1] += total(away_sums)
+    sums[2] += total(squares)
+
+
+@cython.final
+cdef class Pass(Hand):
+    cdef int wanted
+    cdef Panel panel
+    cdef Cut cut
+    cdef const double* theta
+    cdef Py_ssize_t targets, size, pitch, work
+    cdef bint has_intercept, single
+    cdef void* other
+    cdef double* sums  # `pitch` of them for each target of each task
+
+    cdef int do(self, Py_ssize_t task) except -1 nogil:
+        cdef Py_ssize_t k, work = self.work
+        self.panel.seek(first_row(self.cut, task, 8), first_row(self.cut, task + 1, 8))
+        while self.panel.advance():
+            for k in range(self.targets):
+                self.take(self.panel, k, self.sums + (task * self.targets + k) * self.pitch)
+            pause(&work, 8 * self.panel.rows * self.targets * self.size)
+        self.work = work
+        return 0
+
+    cdef inline void take(self, Panel panel, Py_ssize_t k, double* sums) noexcept nogil:
+        cdef const double* theta = self.theta + k * self.size
+        cdef const double* y = &panel.columns[panel.target(k), 0]
+        cdef double* residuals = &panel.columns[panel.scratch, 0]
+        cdef Py_ssize_t place = panel.start * self.targets + k
+        residual(theta[0] if self.has_intercept else 0, theta + self.has_intercept, &panel.lines, y, residuals)
+        if self.wanted == RESIDUALS:
+            sums[0] += 0 if all_finite(residuals, panel.rows) else NAN
+            if self.single:
+                write_column(residuals, panel.rows, <float*>self.other + place, self.targets)
+            else:
+                write_column(residuals, panel.rows, <double*>self.other + place, self.targets)
+        else:
+            add_gradient(panel, residuals, self.wanted != LOSS_AND_GRADIENT, sums)
+            if self.wanted == ERRORS:
+                add_spread(panel, y, (<double*>self.other)[k], sums + 1)
+
+
+def run_pass(int wanted, make_panel, tuple block, const double[:, ::1] theta, cnp.ndarray other, n_jobs):
+    """Return a row of sums for each target:
+
+    RESIDUALS          NaN unless all are finite. They are written to `other`, and are predictions if there is no y
+    LOSS               the weighted sum of the squared residuals
+    LOSS_AND_GRADIENT  that, then the weighted residuals' products with [1, X]
+    ERRORS             that, then the sums of `add_spread` about the centres in `other`
+    """
+    cdef Panel panel = make_panel()
+    cdef Py_ssize_t i, slopes = panel.read_lines(block), targets = theta.shape[0], size = theta.shape[1]
+    cdef Py_ssize_t count = 2 + slopes if wanted == LOSS_AND_GRADIENT else 4 if wanted == ERRORS else 1
+    cdef Py_ssize_t pitch = count + MARGIN
+    cdef Cut cut = cut_lines(panel.reader.rows, slopes, targets, panel.lines.by_rows, n_jobs)
+    cdef cnp.ndarray sums = new_matrix(cut.tasks * targets, pitch, cnp.NPY_DOUBLE)
+    cdef bint single = is_single(other)
+    cdef void* data = NULL
+    cdef Pass hand
+    require(0 <= size - slopes <= 1)
+    if wanted == RESIDUALS:
+        data = vector_data(other, cnp.NPY_FLOAT if single else cnp.NPY_DOUBLE, cut.rows * targets)
+    elif wanted == ERRORS:
+        data = vector_data(other, cnp.NPY_DOUBLE, targets)
+    hands = [Pass.__new__(Pass) for _ in range(cut.threads)]
+    for hand in hands:
+        if hand is not hands[0]:
+            panel = make_panel()
+            panel.read_lines(block)
+        hand.wanted, hand.panel, hand.cut, hand.other, hand.single = wanted, panel, cut, data, single
+        hand.theta, hand.has_intercept = &theta[0, 0], size > slopes
+        hand.targets, hand.size, hand.sums, hand.pitch = targets, size, <double*>sums.data, pitch
+    share_tasks(hands, cut.tasks)
+    add_up_tasks(<double*>sums.data, cut.tasks, targets * pitch)
+    return sums[:targets, :count]

@@ -1,11 +1,12 @@
 # The smallest fits, where Python's overhead is the whole cost: the loops of large fits, strung together.
 
 cdef enum:  # rows from which the basis is guessed
-    LINEAR_SAMPLE = 8
-    TERMS_SAMPLE = 64  # more, since powers about a poor centre are nearly dependent
+    SMALL_SAMPLE = 8
+    ROWS_PER_SAMPLE = 1024  # add one to that, since a poor guess then costs more
+    LARGE_SAMPLE = 64  # at most; and for polynomials, since powers about a poor centre are nearly dependent
 
 
-def short_fit(tuple block, Py_ssize_t rows, Py_ssize_t targets, terms, eps, problem, make_basis, tuple limits):
+def short_fit(tuple block, Py_ssize_t rows, Py_ssize_t targets, terms, eps, problem, make_basis, tuple limits, n_jobs):
     """Return (sums, rows that have weight, basis, centred coefficients, rank), or None if the basis did not suit.
 
     The coefficients are None unless the problem is well conditioned, and the rank is None if there is a penalty.
@@ -14,50 +15,37 @@ def short_fit(tuple block, Py_ssize_t rows, Py_ssize_t targets, terms, eps, prob
     cdef double alpha = problem[0], amplification = limits[1], unexplained = limits[2]
     cdef bint fit_intercept = problem[1], exact = rows <= <Py_ssize_t>limits[0]
     cdef Py_ssize_t variables = terms.variables, size = 1 + terms.count, width = size + targets
-    cdef Py_ssize_t sample = min(rows, LINEAR_SAMPLE if size == 1 + variables else TERMS_SAMPLE)
-    shift, exponent, weight_exponent = survey(variables, targets, block, sample)
+    cdef Py_ssize_t sample = SMALL_SAMPLE + rows // ROWS_PER_SAMPLE if size == 1 + variables else rows
+    shift, exponent, weight_exponent = survey(variables, targets, block, min(sample, rows, LARGE_SAMPLE))
     if not fit_intercept:
         cnp.PyArray_FILLWBYTE(shift, 0)
     basis = make_basis(shift, exponent, weight_exponent, terms.recipes)
-    cdef Py_ssize_t height = EXACT_HEIGHT if exact else products_height(width)
-    cdef Panel panel = Panel(variables, targets, min(rows, height), basis, exact)
     result = new_matrix(width, width, cnp.NPY_CDOUBLE)
     cdef pair[:, ::1] sums = result
-    sum_block(panel, block, sums)
+    cdef Panel panel
+    if exact:
+        panel = Panel(variables, targets, min(rows, EXACT_HEIGHT), basis, True)
+        add_exact_products(panel, block, 0, sums)
+        copy_lower_to_upper(sums)
+    counted = panel.counted if exact else sum_block(block, rows, variables, targets, basis, n_jobs, sums)
     if not is_well_placed(sums, fit_intercept):
         return None
 
-    unsolved, floor = (result, panel.counted, basis, None, None), rounding_floor(sums, basis, eps)
+    unsolved, floor = (result, counted, basis, None, None), rounding_floor(sums, basis, eps)
     cdef Cholesky factor
     if not (alpha and exact):  # float64 sums must serve as moments, so a penalty may not hide what they lack
         factor = sound_factor(sums, size, fit_intercept, amplification, floor)
-        if factor is None or not (exact or factor.least_unexplained() > unexplained):
+        if factor is None or not (exact or not fit_intercept or factor.least_unexplained() > unexplained):
             return unsolved
     if alpha:
         sums = result.copy()
-        if size > 1 + variables or not penalise(sums, panel, alpha):
+        if size > 1 + variables or not penalise(sums, variables, exponent, weight_exponent, alpha):
             return unsolved
         factor = sound_factor(sums, size, fit_intercept, amplification, floor)
     if factor is None or size > 1 + variables and factor.rank < size:  # a term of zeros has a say in the raw slopes
         return unsolved
     rank = None if alpha else factor.rank - fit_intercept
-    return result, panel.counted, basis, factor.solve(result[size:], 2), rank
-
-
-cdef int sum_block(Panel panel, tuple block, pair[:, ::1] sums) except -1:
-    cdef Py_ssize_t i, j
-    cdef const double* rounded
-    if panel.exact:
-        add_exact_products(panel, block, 0, sums)
-    else:
-        band = Band(panel, 0, panel.width)
-        add_products(band, block)
-        rounded = <double*>band.finish().data
-        for i in range(panel.width):
-            for j in range(i + 1):
-                sums[i, j] = rounded[i * round_up(panel.width, 4) + j]
-    copy_lower_to_upper(sums)
-    return 0
+    return result, counted, basis, factor.solve(result[size:], 2), rank
 
 
 cdef Cholesky sound_factor(
@@ -68,12 +56,14 @@ cdef Cholesky sound_factor(
     return factor if factor.amplification <= amplification and factor.clears(floor, not fit_intercept) else None
 
 
-cdef bint penalise(pair[:, ::1] gram, Panel panel, double alpha) noexcept:
+cdef bint penalise(
+    pair[:, ::1] gram, Py_ssize_t variables, cnp.ndarray exponents, int weight_exponent, double alpha
+) noexcept:
     """Add the penalty on linear terms, and tell whether it was in range."""
     cdef Py_ssize_t j
     cdef double penalty
-    for j in range(1, 1 + panel.variables):
-        penalty = alpha * panel.affine[j].factor ** 2 * panel.affine[panel.weights].factor
+    for j in range(1, 1 + variables):
+        penalty = ldexp(alpha, -2 * ((<int*>exponents.data)[j - 1] + weight_exponent))
         if not penalty < 1e120:
             return False
         gram[j, j] = pack(plus(unpack(gram[j, j]), widen(penalty)))

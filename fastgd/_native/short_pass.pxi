@@ -1,15 +1,10 @@
-# Residuals, losses, gradients and predictions of an array that fits the cache, where Python's overhead would show. The
+# Residuals, losses, gradients and predictions of a plain array, where Python's overhead would show. The
 # result is None for anything out of the ordinary, which the general path then solves or explains.
 
 cdef enum:
-    SHORT_VALUES = 524288  # of X and y; more are worth asking for ahead, and soon threads
+    SHORT_VALUES = 67_108_864  # of X and y; more would keep Ctrl-C waiting
     TINY_VALUES = 16384  # copying these takes less time than setting up a panel
     BRIEF_VALUES = 2048  # for so few, letting go of the GIL would be much of the cost
-
-cdef enum Wanted:
-    WANT_PREDICTIONS, WANT_RESIDUALS, WANT_LOSS, WANT_GRADIENT, WANT_BOTH
-
-PREDICTIONS, RESIDUALS, LOSS, GRADIENT, LOSS_AND_GRADIENT = range(5)
 
 cdef double NO_TARGETS[WINDOW_ROWS]  # zeros, from which residuals are predictions
 
@@ -42,65 +37,95 @@ cdef inline bint is_column(values, Py_ssize_t length):
     return len(values) == cnp.PyArray_SIZE(values) == length
 
 
-cdef inline bint is_single(values):
-    return cnp.PyArray_CheckExact(values) and cnp.PyArray_TYPE(values) == cnp.NPY_FLOAT
+cdef struct Sweep:
+    int wanted
+    Lines X
+    double intercept
+    const double* slopes
+    const double* y
+    void* out  # for the predictions or residuals
+    bint single
 
 
-cdef double sweep_windows(
-    Lines X, double intercept, const double* slopes, const double* y, int wanted, void* out, bint single
-) noexcept nogil:
-    """Write what is wanted, unless that is the loss, and return the sum of the squared residuals."""
-    cdef Py_ssize_t start = 0, rows = X.rows, height = window_height(&X)
+cdef void sweep_rows(const Sweep* sweep, Py_ssize_t start, Py_ssize_t stop, double* sums) noexcept nogil:
+    """Add the squared residuals to sums[0], and their products with X to the rest if the gradient is wanted."""
+    cdef Lines X = sweep.X
+    cdef Py_ssize_t height = window_height(&X)
     cdef double residuals[WINDOW_ROWS + 8]
-    cdef double squares = 0
-    while start < rows:
-        move_window(&X, start, min(height, rows - start), False)
-        residual(intercept, slopes, &X, y + start if y else NO_TARGETS, residuals)
-        squares += loss(residuals, residuals, X.rows)
-        if wanted >= WANT_GRADIENT:
-            gradient(&X, residuals, <double*>out)
-        elif single:
-            write_column(residuals, X.rows, <float*>out + start, 1)
-        elif wanted != WANT_LOSS:
-            write_column(residuals, X.rows, <double*>out + start, 1)
+    while start < stop:
+        move_window(&X, start, min(height, stop - start))
+        residual(sweep.intercept, sweep.slopes, &X, sweep.y + start if sweep.y else NO_TARGETS, residuals)
+        sums[0] += loss(residuals, residuals, X.rows)
+        if sweep.wanted >= GRADIENT:
+            gradient(&X, residuals, sums + 1)
+        elif sweep.single:
+            write_column(residuals, X.rows, <float*>sweep.out + start, 1)
+        elif sweep.wanted != LOSS:
+            write_column(residuals, X.rows, <double*>sweep.out + start, 1)
         start += height
-    return squares
 
 
-def short_pass(slopes, X, y, intercept, int wanted):
+@cython.final
+cdef class Sweeper(Hand):
+    cdef const Sweep* sweep
+    cdef Cut cut
+    cdef double* sums
+    cdef Py_ssize_t pitch
+
+    cdef int do(self, Py_ssize_t task) except -1 nogil:
+        cdef Py_ssize_t start = first_row(self.cut, task, 8), stop = first_row(self.cut, task + 1, 8)
+        sweep_rows(self.sweep, start, stop, self.sums + task * self.pitch)
+        return 0
+
+
+cdef cnp.ndarray shared_sweep(const Sweep* sweep, Py_ssize_t count, n_jobs):
+    """Return so many sums over all the rows, and some to spare."""
+    cdef Sweeper hand = Sweeper.__new__(Sweeper)
+    hand.sweep, hand.pitch = sweep, count + MARGIN
+    hand.cut = cut_lines(sweep.X.rows, sweep.X.columns, 1, sweep.X.by_rows, n_jobs)
+    sums = new_vector(hand.cut.tasks * hand.pitch, cnp.NPY_DOUBLE)
+    hand.sums = <double*>sums.data
+    share_tasks([hand] * hand.cut.threads, hand.cut.tasks)
+    add_up_tasks(hand.sums, hand.cut.tasks, hand.pitch)
+    return sums
+
+
+def short_pass(slopes, X, y, intercept, int wanted, n_jobs=None):
     """Return intercept + X @ slopes (y is then None), its residuals, their mean square, its gradient, or those two."""
-    cdef Lines lines
-    cdef bint predicting = wanted == WANT_PREDICTIONS
+    cdef Sweep sweep
+    cdef bint predicting = wanted == PREDICTIONS
     theta = as_doubles(slopes := as_array(slopes, TINY_VALUES))
     if theta is None or cnp.PyArray_NDIM(theta) != 1 or not isinstance(intercept, (float, cnp.floating)):
         return None
     X = as_array(X, TINY_VALUES // (1 + len(theta)))
-    cdef bint single = predicting and is_single(slopes) and is_single(X)
-    if not (find_lines(X, &lines) or find_lines(X := as_doubles(X), &lines)) or cnp.PyArray_NDIM(X) != 2:
+    sweep.single = predicting and is_single(slopes) and is_single(X)
+    if not (find_lines(X, &sweep.X) or find_lines(X := as_doubles(X), &sweep.X)) or cnp.PyArray_NDIM(X) != 2:
         return None
-    cdef cnp.npy_intp j, rows = lines.rows, size = rows * (lines.columns + 1)
+    cdef cnp.npy_intp j, rows = sweep.X.rows, columns = sweep.X.columns, size = rows * (columns + 1)
     y = as_doubles(as_array(y, TINY_VALUES))
-    if not (0 < size <= SHORT_VALUES and len(theta) == lines.columns and (predicting or is_column(y, rows))):
+    if not (0 < size <= SHORT_VALUES and len(theta) == columns and (predicting or is_column(y, rows))):
         return None
 
-    if wanted <= WANT_RESIDUALS:
-        result = cnp.PyArray_EMPTY(1, &rows, cnp.NPY_FLOAT if single else cnp.NPY_DOUBLE, 0)
-    else:
-        result = new_vector(lines.columns + 8, cnp.NPY_DOUBLE)
-    cdef double* out = <double*>cnp.PyArray_DATA(result)
-    cdef const double* factors = <double*>cnp.PyArray_DATA(theta)
-    cdef const double* targets = NULL if predicting else <double*>cnp.PyArray_DATA(y)
-    cdef double squares, constant = intercept
+    cdef cnp.ndarray sums, result = None
+    if wanted <= RESIDUALS:
+        result = cnp.PyArray_EMPTY(1, &rows, cnp.NPY_FLOAT if sweep.single else cnp.NPY_DOUBLE, 0)
+        sweep.out = result.data
+    sweep.wanted, sweep.intercept, sweep.slopes = wanted, intercept, <double*>cnp.PyArray_DATA(theta)
+    sweep.y = NULL if predicting else <double*>cnp.PyArray_DATA(y)
+    cdef double brief[BRIEF_VALUES + 8]
+    cdef double* total = brief
+    cdef Py_ssize_t count = 1 + columns if wanted >= GRADIENT else 1
     if size <= BRIEF_VALUES:
-        squares = sweep_windows(lines, constant, factors, targets, wanted, out, single)
+        memset(brief, 0, (count + 8) * sizeof(double))
+        sweep_rows(&sweep, 0, rows, brief)
     else:
-        with nogil:
-            squares = sweep_windows(lines, constant, factors, targets, wanted, out, single)
-    if not isfinite(squares):
+        sums = shared_sweep(&sweep, count, n_jobs)
+        total = <double*>sums.data
+    if not isfinite(total[0]):
         return None
-    if wanted < WANT_GRADIENT:
-        return squares / rows if wanted == WANT_LOSS else result
-    for j in range(lines.columns):
-        out[j] *= 2.0 / rows
-    result = result[:lines.columns]
-    return (squares / rows, result) if wanted == WANT_BOTH else result
+    if wanted < GRADIENT:
+        return total[0] / rows if wanted == LOSS else result
+    result = new_vector(columns, cnp.NPY_DOUBLE)
+    for j in range(columns):
+        (<double*>result.data)[j] = total[1 + j] * (2.0 / rows)
+    return (total[0] / rows, result) if wanted == LOSS_AND_GRADIENT else result

@@ -4,14 +4,18 @@ cimport cython
 cimport numpy as cnp
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.mem cimport PyMem_Free, PyMem_Realloc
+from cpython.object cimport PyObject
 from cpython.pyport cimport PY_SSIZE_T_MAX
+from cpython.sequence cimport PySequence_Fast_ITEMS
 from libc.math cimport INFINITY, NAN, fabs, frexp, isfinite, ldexp, sqrt
+from libc.string cimport memset
 
 cnp.import_array()
 
 cdef enum:
     WORK_BETWEEN_PAUSES = 400_000_000  # multiplications: 10 to 50 ms, so Ctrl-C is prompt and the GIL is left alone
     WIDE_WORK = 32  # what one in 106 bits counts for
+    MARGIN = 16  # doubles about what one thread writes, so that no other thread's data shares those cache lines
 
 
 cdef inline int require(bint condition) except -1:
@@ -56,6 +60,10 @@ cdef double[:, ::1] aligned_matrix(Py_ssize_t rows, Py_ssize_t columns):
     cdef double[:, ::1] room = new_matrix(rows, round_up(columns, 16) + 8, cnp.NPY_DOUBLE)
     cdef Py_ssize_t skip = (-<size_t>&room[0, 0]) % 64 // sizeof(double)
     return room[:, skip:skip + round_up(columns, 16)]
+
+
+cdef inline bint is_single(values):
+    return cnp.PyArray_CheckExact(values) and cnp.PyArray_TYPE(values) == cnp.NPY_FLOAT
 
 
 cdef inline void* vector_data(cnp.ndarray vector, int kind, Py_ssize_t length) except NULL:

@@ -89,23 +89,25 @@ cdef double complex wide_divide(double complex a, double complex b) noexcept nog
     return pack(over(unpack(a), unpack(b)))
 
 
+cdef inline void add_terms(wide* out, const summand* terms, Py_ssize_t length) noexcept nogil:
+    cdef Py_ssize_t j
+    cdef wide result
+    for j in range(length):
+        if summand is double:
+            result = plus(wide(out[j].high, out[j].low), widen(terms[j]))
+        else:
+            result = plus(wide(out[j].high, out[j].low), unpack(terms[j]))
+        out[j].high, out[j].low = result.high, result.low
+
+
 def accumulate(pair[:, ::1] sums, const summand[:, :] part, Py_ssize_t left=0):
     """Add `part`, whose rows are contiguous, to the columns of `sums` from `left` on."""
-    cdef Py_ssize_t i, j
-    cdef wide* row
-    cdef const summand* terms
-    cdef wide result
+    cdef Py_ssize_t i
     require(sums.shape[0] == part.shape[0] and left >= 0 and 0 < part.shape[1] <= sums.shape[1] - left)
     require(part.strides[1] == sizeof(summand))
     with nogil:
         for i in range(part.shape[0]):
-            row, terms = wide_row(sums, i) + left, &part[i, 0]
-            for j in range(part.shape[1]):
-                if summand is double:
-                    result = plus(wide(row[j].high, row[j].low), widen(terms[j]))
-                else:
-                    result = plus(wide(row[j].high, row[j].low), unpack(terms[j]))
-                row[j].high, row[j].low = result.high, result.low
+            add_terms(wide_row(sums, i) + left, &part[i, 0], part.shape[1])
 
 
 def wide_matmul(const pair[:, :] a, const pair[:, ::1] b):

@@ -101,7 +101,7 @@ def _guess_dependence(gram: Wide, factor: Any, kept: Array, dropped: Array) -> t
     guess = on_grid(rough)
     guess[(abs(rough - guess) > NEAR_GRID).any(axis=1)] = 0  # zeros cost nothing to try
     misses = (rights - Wide(guess) @ gram[: rough.shape[1]]).high[:, kept]
-    return Wide(guess), (abs(misses) <= kernel.WIDE_NOISE * norms[dropped, None] * norms[kept]).all(axis=1)
+    return Wide(guess), np.all(abs(misses) <= kernel.WIDE_NOISE * norms[dropped, None] * norms[kept], axis=1)
 
 
 def bordered(matrix: Wide, right: Wide) -> Wide:

@@ -22,6 +22,7 @@ from fastgd._sources.terms import Terms, terms_of
 NARROW = 128  # columns; up to here moments are cheap whatever the rows, and they let partial_fit and summary follow
 LONG = 2**20  # values of a narrow X, from which a few more passes would cost a descent more than setting up moments
 MOST_SPARSE_COLUMNS = 1000  # beyond, the solve's p³ dwarfs iterating on the stored entries
+SUMMED_AGAIN = 2**16  # values; fewer are summed and solved by the short path sooner than their moments are solved
 TARGET_GROUP = 256  # moments hold the products of targets too, so many targets are fitted this many at a time
 
 
@@ -56,7 +57,8 @@ def fit_by_descent(source: Source, terms: Terms, problem: Problem, options: Opti
         """The optimum need not carry these moments if the terms are linear. With an eta it only measures the gap."""
         if type(source) is Rows and _avoids_moments(source, terms):
             return solve_dual(source, problem)
-        return solve_short(source, terms, problem) if options.eta and terms.is_linear else None
+        is_quicker = options.eta and terms.is_linear and summed.moments.n_rows * terms.count < SUMMED_AGAIN
+        return solve_short(source, terms, problem) if is_quicker else None
 
     return descend_on_moments(summed.moments, summed.ranges(), problem, options, shortcut)
 

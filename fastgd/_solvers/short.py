@@ -13,13 +13,11 @@ from fastgd._sources.basis import Basis
 from fastgd._sources.moments import Moments, moments_from, plain_moments
 from fastgd._sources.partitions import Source
 from fastgd._sources.precision import AMPLIFICATION, UNEXPLAINED, refine
-from fastgd._sources.products import Products, row_cost
-from fastgd._sources.rows import Rows
+from fastgd._sources.products import ONE_CALL, Products
+from fastgd._sources.rows import BLOCK_VALUES, Rows
 from fastgd._sources.table import FLOAT64, uniform_eps
 from fastgd._sources.terms import Terms, terms_of
-from fastgd._sources.threads import SHORTEST_TASK
 
-MOST_COLUMNS = 96  # of [1, terms, y]; beyond, the general path's overhead no longer shows
 EXACT_ROWS = 256  # up to here 106 bits cost next to nothing, and give the last digits of even a cancelling intercept
 TINY_VALUES = 2**14  # of X; beyond, opening it and the choice of route no longer show
 _LIMITS = EXACT_ROWS, AMPLIFICATION, UNEXPLAINED
@@ -34,9 +32,11 @@ def solve_short(rows: Source, terms: Terms, problem: Problem) -> Solution | None
     if type(rows) is not Rows or type(problem.alpha) is not float:
         return None
     n, width = rows.n_rows, 1 + terms.count + rows.n_targets
-    if n <= terms.count or width > MOST_COLUMNS or n * row_cost(0, width) > 2 * SHORTEST_TASK:
+    if n <= terms.count or width > ONE_CALL:
         return None
-    found = kernel.short_fit(rows.whole(), n, rows.n_targets, terms, rows.X.eps, problem, Basis, _LIMITS)
+    if n * width > BLOCK_VALUES and not (problem.fit_intercept and rows.in_place):
+        return None  # it would be converted whole, or summed in vain if it proved hard
+    found = kernel.short_fit(rows.whole(), n, rows.n_targets, terms, rows.X.eps, problem, Basis, _LIMITS, rows.n_jobs)
     if found is None:
         return None
     sums, count, basis, centred, rank = found
@@ -55,12 +55,12 @@ def solve_tiny(X: Any, y: Any, problem: Problem) -> tuple[Floats, int | None, Mo
     if not (type(X) is type(y) is np.ndarray and X.dtype is y.dtype is FLOAT64 and X.ndim == 2):
         return None
     (n, p), (alpha, fit_intercept) = X.shape, problem
-    if not (y.shape == (n,) and 0 < p < n <= TINY_VALUES // p and p + 2 <= MOST_COLUMNS):
+    if not (y.shape == (n,) and 0 < p < n <= TINY_VALUES // p and p + 2 <= ONE_CALL):
         return None
     if not (fit_intercept and type(alpha) is float):
         return None
     terms = terms_of(p)
-    found = kernel.short_fit(([X], [y], None), n, 1, terms, uniform_eps("d", p), problem, Basis, _LIMITS)
+    found = kernel.short_fit(([X], [y], None), n, 1, terms, uniform_eps("d", p), problem, Basis, _LIMITS, 1)
     if found is None:
         return None
     sums, count, basis, centred, rank = found

@@ -13,6 +13,7 @@ from fastgd._sources.table import Array
 from fastgd._sources.threads import fold, share, split
 
 BAND = 528  # rows of the products that one task sums; each band reads X again, but bounds a thread's memory
+ONE_CALL = 192  # columns; up to here the kernel shares out the rows itself, and holds the sums of all its tasks
 EXACT_EFFORT = 5  # times that of float64
 
 Task = tuple[int, int, slice]  # the band's first and last row, and the rows of X
@@ -26,24 +27,27 @@ class Products(NamedTuple):
     factor: Any = None  # the Cholesky factor of the sums, if one was made and still holds
 
 
-def row_cost(first: int, last: int) -> float:
-    """Return the cycles that a row of X adds to a band of the products, in float64."""
-    return 2 + last + (last - first) * (last + first) / 32
-
-
 def float_products(rows: Rows, basis: Basis) -> Products:
-    width = rows.width(basis)
-    height = kernel.products_height(width)
+    width, variables = rows.width(basis), rows.X.n_columns
+    if rows.in_place and width <= ONE_CALL:
+        sums = np.zeros((width, width), np.complex128)
+        counted = kernel.sum_block(rows.whole(), rows.n_rows, variables, rows.n_targets, basis, rows.n_jobs, sums)
+        return Products(sums, counted, basis)
+    height = kernel.products_height(width, variables)
+    monomials = kernel.repeated_monomials(variables, basis.recipes, rows.n_rows)
 
     def work(task: Task) -> tuple[Array, int]:
         first, last, chosen = task
-        panel = kernel.Panel(rows.X.n_columns, rows.n_targets, min(height, rows.n_rows), basis)
-        band = kernel.Band(panel, first, last)
+        panel = kernel.Panel(variables, rows.n_targets, min(height, rows.n_rows), basis)
+        band = kernel.Band(panel, first, last, monomials)
         for step in rows.reads(chosen, height):
-            kernel.add_products(band, rows.block(step))
-        return band.finish()[: last - first, :last], panel.counted
+            band.add(rows.block(step))
+        return band.finish(), panel.counted
 
-    return Products(*_sum_bands(rows, work, 0, width, 1), basis)
+    sums, counted = _sum_bands(rows, work, 0, width, 1)
+    if monomials:
+        monomials.fill_triangle(sums)
+    return Products(_mirrored(sums, rows.n_jobs), counted, basis)
 
 
 def exact_products(rows: Rows, basis: Basis, mixtures: Floats | None = None) -> Products:
@@ -59,21 +63,22 @@ def exact_products(rows: Rows, basis: Basis, mixtures: Floats | None = None) -> 
             kernel.add_exact_products(panel, rows.block(step), first, band, mixtures)
         return band, panel.counted
 
-    return Products(*_sum_bands(rows, work, width if spare else 0, width + spare, EXACT_EFFORT), basis, True)
+    sums, counted = _sum_bands(rows, work, width if spare else 0, width + spare, EXACT_EFFORT)
+    return Products(sums if spare else _mirrored(sums, rows.n_jobs), counted, basis, True)
 
 
 def _sum_bands(
     rows: Rows, work: Callable[[Task], tuple[Array, int]], top: int, bottom: int, effort: float
 ) -> tuple[Pairs, int]:
-    """Sum the rows from `top` to `bottom` of a lower triangle. The whole of one comes back symmetric."""
+    """Sum the rows from `top` to `bottom` of a lower triangle."""
     tasks: list[Task] = []
     for first in range(top, bottom, BAND):
         last = min(first + BAND, bottom)
-        cost = effort * row_cost(first, last)
+        cost = effort * kernel.products_cost(first, last)
         tasks += [(first, last, chosen) for chosen in split(rows.n_rows, cost, (last - first) * last)]
     if len(tasks) == 1:
         band, counted = work(tasks[0])
-        sums = band.astype(np.complex128, copy=False)
+        sums = band.astype(np.complex128, order="C", copy=False)
     else:
         sums, counted = np.zeros((bottom - top, bottom), np.complex128), 0
 
@@ -83,6 +88,9 @@ def _sum_bands(
             counted += result[1] if task[0] == top else 0
 
         fold(work, tasks, absorb, rows.n_jobs)
-    if top == 0:
-        share(lambda first: kernel.mirror(sums, first, first + BAND), range(0, bottom, BAND)[::-1], rows.n_jobs)
     return sums, counted
+
+
+def _mirrored(sums: Pairs, n_jobs: int | None) -> Pairs:
+    share(lambda first: kernel.mirror(sums, first, first + BAND), range(0, len(sums), BAND)[::-1], n_jobs)
+    return sums

@@ -1,6 +1,7 @@
 """Rows in memory, and the passes over them that take O(np)."""
 
 import copy
+import functools
 import math
 from collections.abc import Iterable, Iterator
 from typing import Any, Self
@@ -12,7 +13,7 @@ from fastgd._native.wide import Floats
 from fastgd._sources import faults
 from fastgd._sources.basis import Basis, exponent_of
 from fastgd._sources.table import FLOAT64, Array, Lazy, Table
-from fastgd._sources.threads import add_up, share, split
+from fastgd._sources.threads import add_up, split
 
 Block = tuple[list[Array], list[Array], Array | None]
 
@@ -57,6 +58,12 @@ class Rows:
         y, weights = self.y, self.weights
         return self.X.take(rows), [] if y is None else y.take(rows), None if weights is None else weights[rows]
 
+    @property
+    def in_place(self) -> bool:
+        """Whether the kernel reads everything where it lies."""
+        y, weights = [] if self.y is None else self.y.parts, [] if self.weights is None else [self.weights]
+        return kernel.reads_in_place(self.X.parts + y + weights)
+
     def whole(self) -> Block:
         """Return all the rows as one block, in less time than slicing takes."""
         X, y = self.X.parts, [] if self.y is None else self.y.parts
@@ -70,8 +77,7 @@ class Rows:
 
     def reads(self, task: slice, multiple: int = TALL_PANEL) -> Iterable[slice]:
         """Cut a task into the blocks that go to the kernel: one if nothing is converted, else whole panels."""
-        in_place = self.X.in_place and (self.y is None or self.y.in_place)
-        return (task,) if in_place else self.steps(task, multiple)
+        return (task,) if self.in_place else self.steps(task, multiple)
 
     def width(self, basis: Basis | None) -> int:
         """Return the number of columns in [1, terms, y]."""
@@ -118,47 +124,35 @@ class Rows:
         width = self.width(basis)
         return split(self.n_rows, width * (3 + repeats) / 4, width)
 
+    def _pass(self, wanted: int, theta: Floats, basis: Basis | None, other: Array | None = None) -> Floats:
+        """Return the sums of `kernel.run_pass`."""
+        make_panel = functools.partial(self._line_panel, basis)
+        if self.in_place:
+            return kernel.run_pass(wanted, make_panel, self.whole(), theta, other, self.n_jobs)
+
+        def take(step: slice) -> Floats:
+            its_other = other[step] if other is not None and wanted == kernel.RESIDUALS else other
+            return kernel.run_pass(wanted, make_panel, self.block(step), theta, its_other, 1)
+
+        return add_up(take, list(self.steps(slice(0, self.n_rows))) or [slice(0)], self.n_jobs)
+
     def residuals(self, theta: Floats, basis: Basis | None = None, dtype: np.dtype = FLOAT64) -> Array:
         """Return X_b @ theta.T - y, or the predictions if there is no y. theta may begin with an intercept."""
         out = np.empty((self.n_rows, len(theta)), dtype)
-        finite = []
-
-        def work(task: slice) -> None:
-            panel = self._line_panel(basis)
-            for step in self.reads(task):
-                finite.append(kernel.write_residuals(panel, self.block(step), theta, out[step]))
-
-        share(work, self._tasks(basis, len(theta)), self.n_jobs)
-        if not all(finite):
+        if self._pass(kernel.RESIDUALS, theta, basis, out).any():
             self.require_finite()
         return out
 
     def gradient(self, theta: Floats, basis: Basis | None = None, *, loss_only: bool = False) -> tuple[Floats, Floats]:
         """Return sum(w * r ** 2) and X_b.T @ (w * r) for each target, where r is the residual."""
-        targets, size = theta.shape
-        slopes = self.width(basis) - 1 - self.n_targets
-
-        def work(task: slice) -> Floats:
-            panel, sums = self._line_panel(basis), np.zeros((targets, 1 if loss_only else slopes + 10))
-            for step in self.reads(task):
-                kernel.add_gradient(panel, self.block(step), theta, sums)
-            return sums
-
-        total = add_up(work, self._tasks(basis, targets), self.n_jobs)
-        if not math.isfinite(total[0, 0]) or (targets > 1 and not np.isfinite(total[:, 0]).all()):
+        sums = self._pass(kernel.LOSS if loss_only else kernel.LOSS_AND_GRADIENT, theta, basis)
+        if not math.isfinite(sums[0, 0]) or (len(theta) > 1 and not np.isfinite(sums[:, 0]).all()):
             self.require_finite()
-        return total[:, 0], total[:, 2 + slopes - size : 2 + slopes]
+        return sums[:, 0], sums[:, -theta.shape[1] :]
 
     def errors(self, theta: Floats, basis: Basis | None, centres: Floats) -> Floats:
-        """Return, for each target, the weighted sums of 1, y - centre, its square, and the squared residual."""
-
-        def work(task: slice) -> Floats:
-            panel, sums = self._line_panel(basis), np.zeros((len(theta), 4))
-            for step in self.reads(task):
-                kernel.add_errors(panel, self.block(step), theta, centres, sums)
-            return sums
-
-        return add_up(work, self._tasks(basis, len(theta)), self.n_jobs)
+        """Return, for each target, the weighted sums of the squared residual, 1, y - centre, and its square."""
+        return self._pass(kernel.ERRORS, theta, basis, np.array(centres))
 
     def column_sums(self, basis: Basis) -> Floats:
         """Return the weighted sum, weighted sum of squares, minimum and maximum of each column of [1, terms, y]."""

@@ -43,8 +43,9 @@ class _Sums:
         if self.is_exact:
             kernel.add_exact_products(full := panel(kernel.EXACT_HEIGHT), block, 0, self.corner)
         else:
-            kernel.add_products(band := kernel.Band(full := panel(kernel.products_height(width)), 0, width), block)
-            kernel.accumulate(self.corner, band.finish()[:width, :width])
+            band = kernel.Band(full := panel(kernel.products_height(width, variables)), 0, width, None)
+            band.add(block)
+            kernel.accumulate(self.corner, band.finish())
         self.counted += full.counted
         if exactly:
             kernel.add_exact_sparse_products(full, block, *stored, self.edge, self.half)

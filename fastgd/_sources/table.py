@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastgd._native import kernel
 from fastgd._native.wide import Floats
 
 Array = NDArray[Any]
@@ -69,11 +68,6 @@ class Table:
         else:
             flipped = Lazy(lambda columns: self.select(columns).dense(slice(None))[chosen].T)
         return Table([flipped], self.n_columns, self.n_rows if rows is None else len(rows), [self.dtype])
-
-    @property
-    def in_place(self) -> bool:
-        """Whether the kernel reads every part where it lies."""
-        return kernel.reads_in_place(self.parts)
 
     @property
     def by_columns(self) -> bool:

@@ -3,14 +3,13 @@
 import functools
 import itertools
 import math
-import os
 import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
 import numpy as np
 
+from fastgd._native.pool import pool, thread_count
 from fastgd._native.wide import Floats
 
 Task = TypeVar("Task")
@@ -22,17 +21,6 @@ HEAD_START = 3e5  # more for the first task, since the caller begins it while th
 LONGEST_TASK = 1.5e8  # keeps the threads evenly loaded, and ends them soon after an error
 USUAL_TASKS = 16  # more would feed more cores, at a fixed cost each
 MOST_ROWS = 2**17  # in one task, or an eighth more in the first: longer float64 sums leave more rounding
-
-
-def thread_count(n_jobs: int | None) -> int:
-    """Return the threads that `n_jobs` stands for. Negative numbers count back from all the cores, as in joblib."""
-    if n_jobs is not None and n_jobs > 0:
-        return n_jobs
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    if n_jobs:
-        return max(1, cores + 1 + n_jobs)
-    limit = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
-    return min(cores, int(limit)) if limit.isdecimal() and int(limit) else cores
 
 
 def split(n_rows: int, row_cost: float, task_cost: float, most_rows: int = MOST_ROWS) -> list[slice]:
@@ -69,7 +57,7 @@ def fold(
     def serve(helpers: list[Callable[[], None]]) -> None:
         nonlocal absorbed, failed
         try:
-            started = [_pool().submit(helper) for helper in helpers]
+            started = [pool().submit(helper) for helper in helpers]
             while not failed and (index := next(unclaimed, None)) is not None:
                 result = work(tasks[index])
                 with turn:
@@ -114,11 +102,3 @@ def share(work: Callable[[Task], object], tasks: Sequence[Task], n_jobs: int | N
 
 def _ignore(*_: object) -> Any:
     pass
-
-
-@functools.cache
-def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(max_workers=1024, thread_name_prefix="fastgd")  # threads start only as they are needed
-
-
-os.register_at_fork(after_in_child=_pool.cache_clear)

@@ -4,7 +4,6 @@ import subprocess
 import sys
 import weakref
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
 
 import dask
 import dask.array as da
@@ -18,6 +17,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from fastgd import GDRegressor, LinearRegression, Moments, PolynomialRegression, Ridge
+from fastgd._native import kernel
+from fastgd._sources import threads
 
 ROWS = 120
 NAMES = ["a", "b", "c"]
@@ -259,17 +260,18 @@ def test_the_users_scheduler_runs_a_tree_of_merges():
 
 @pytest.mark.parametrize("n_jobs", [None, -1, 4])
 def test_a_task_uses_no_threads_of_its_own(n_jobs, monkeypatch):
-    submitted, submit = [], ThreadPoolExecutor.submit
-    monkeypatch.setattr(ThreadPoolExecutor, "submit", lambda *call: submitted.append(call) or submit(*call))
+    asked = set()
+    for module in (kernel, threads):
+        monkeypatch.setattr(module, "thread_count", lambda count: asked.add(count) or 1)
     rows = np.random.default_rng(1).normal(size=(200_000, 10))
     lazy_X, targets = da.from_array(rows, -1, name=False), rows[:, 0]
     with dask.config.set(scheduler="sync"):
         model = LinearRegression(n_jobs=n_jobs).fit(lazy_X, targets)
         model.score(lazy_X, targets)
         model.predict(lazy_X).compute()
-    assert not submitted
+    assert asked == {1}
     LinearRegression(n_jobs=4).fit(rows, targets)
-    assert submitted, "the rows are too few to be shared among threads"
+    assert 4 in asked, "the rows are too few to be shared among threads"
 
 
 def test_importing_and_fitting_in_memory_do_not_import_dask():

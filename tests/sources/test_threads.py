@@ -4,7 +4,8 @@ import time
 
 import pytest
 
-from fastgd._sources.threads import fold, split, thread_count
+from fastgd._native.pool import thread_count
+from fastgd._sources.threads import fold, split
 
 
 @pytest.mark.parametrize(

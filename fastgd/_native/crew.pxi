@@ -1,0 +1,121 @@
+# Share a loop among the pool's threads without the GIL, whose every handover puts a thread to sleep.
+
+import os
+
+from fastgd._native.pool import pool, thread_count
+
+cdef extern from "<stdatomic.h>" nogil:
+    ctypedef long atomic_long
+    long atomic_exchange(atomic_long* counter, long value)
+    long atomic_fetch_add(atomic_long* counter, long step)
+    bint atomic_compare_exchange_strong(atomic_long* counter, long* expected, long value)
+
+cdef extern from "<sched.h>" nogil:
+    int sched_yield()
+
+cdef enum:  # costs are in rough processor cycles on the widest build
+    WAKING_COST = 30_000  # to the caller, for each helper; also the least that is worth a task
+    MOST_TASKS = 32  # more would feed more cores, at a fixed cost each
+    LINGERING = 1000  # yields of a helper that waits for another loop: about 0.2 ms, or a few times the cost of waking
+
+cdef list idle_crews = []
+os.register_at_fork(after_in_child=idle_crews.clear)
+
+
+cdef struct Cut:  # rows into tasks, by shape alone, so that sums are the same on any number of threads
+    Py_ssize_t rows
+    Py_ssize_t tasks
+    Py_ssize_t threads
+
+
+cdef Cut cut_rows(Py_ssize_t rows, double row_cost, double task_cost, n_jobs) except *:
+    """`task_cost` is what each task costs beyond its rows."""
+    cdef double cost = rows * row_cost
+    cdef Py_ssize_t tasks = <Py_ssize_t>min(cost / (WAKING_COST + 100 * task_cost), MOST_TASKS)
+    if cost < 4 * WAKING_COST + 10 * task_cost:
+        return Cut(rows, 1, 1)
+    tasks = tasks if tasks >= 4 else 2  # two tasks are worth more overhead than many
+    cdef Py_ssize_t useful = min(max(tasks // 2, 2), <Py_ssize_t>sqrt(cost / WAKING_COST))
+    return Cut(rows, tasks, min(useful, <Py_ssize_t>thread_count(n_jobs)))
+
+
+cdef inline Py_ssize_t first_row(Cut cut, Py_ssize_t task, Py_ssize_t multiple) noexcept nogil:
+    """More than two tasks shrink, so that the threads finish together even if one starts late or runs slowly."""
+    cdef double left = 1 - <double>task / cut.tasks
+    return min(round_up(<Py_ssize_t>(cut.rows * (1 - left * (left if cut.tasks > 2 else 1))), multiple), cut.rows)
+
+
+cdef inline void add_up_tasks(double* sums, Py_ssize_t tasks, Py_ssize_t length) noexcept nogil:
+    """Add the sums of the later tasks, in order, to those of the first."""
+    cdef Py_ssize_t task
+    for task in range(1, tasks):
+        add_scaled(sums, 1, sums + task * length, length)
+
+
+cdef class Hand:
+    """One thread's means to do any of a loop's tasks."""
+
+    cdef int do(self, Py_ssize_t task) except -1 nogil:
+        """Only Ctrl-C may make this fail, and so only on the caller's thread."""
+
+
+cdef int share_tasks(list hands, Py_ssize_t tasks) except -1:
+    """Do the tasks on a thread for each hand, this one among them."""
+    cdef Crew crew = idle_crews.pop() if idle_crews else Crew()
+    try:
+        return crew.run(hands, tasks)
+    finally:
+        idle_crews.append(crew)
+
+
+@cython.final
+cdef class Crew:
+    """The helpers of one caller at a time. A loop offers them seats, and never waits for one that has not sat down."""
+
+    cdef PyObject** hands
+    cdef Py_ssize_t tasks, helpers
+    cdef atomic_long seats, claimed, finished
+
+    cdef int run(self, list hands, Py_ssize_t tasks) except -1:
+        cdef long seats = len(hands) - 1
+        self.hands, self.tasks, self.claimed, self.finished = PySequence_Fast_ITEMS(hands), tasks, 0, 0
+        self.seats = seats
+        try:
+            while self.helpers < seats:
+                pool().submit(self.help)
+                self.helpers += 1
+            with nogil:
+                self.take_tasks(0)
+        finally:
+            self.claimed = tasks
+            seats -= atomic_exchange(&self.seats, 0)
+            with nogil:
+                while self.finished < seats:
+                    sched_yield()
+        return 0
+
+    cdef int take_tasks(self, long seat) except -1 nogil:
+        cdef Py_ssize_t task = atomic_fetch_add(&self.claimed, 1)
+        while task < self.tasks:
+            (<Hand>self.hands[seat]).do(task)
+            task = atomic_fetch_add(&self.claimed, 1)
+        return 0
+
+    def help(self):
+        while True:
+            with nogil:
+                self.linger()
+            if not self.seats:  # they are offered under the GIL, so none can slip past a helper that is leaving
+                break
+        self.helpers -= 1
+
+    cdef void linger(self) noexcept nogil:
+        cdef long seat, waited = 0
+        while waited < LINGERING:
+            seat, waited = self.seats, waited + 1
+            if seat and atomic_compare_exchange_strong(&self.seats, &seat, seat - 1):
+                self.take_tasks(seat)
+                atomic_fetch_add(&self.finished, 1)
+                waited = 0
+            else:
+                sched_yield()

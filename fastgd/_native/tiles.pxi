@@ -1,0 +1,83 @@
+# The products of a few columns with four others, summed in registers.
+
+
+cdef inline inlined add_rows_of_totals(
+    double* out, Py_ssize_t pitch, const int rows, const Py_ssize_t* row, vec[4][4] sums
+) noexcept nogil:
+    """Written out, since the compiler keeps the sums in memory if it does not unroll a loop over them."""
+    add_totals(out + row[0] * pitch, sums[0])
+    if rows > 1:
+        add_totals(out + row[1] * pitch, sums[1])
+    if rows > 2:
+        add_totals(out + row[2] * pitch, sums[2])
+    if rows > 3:
+        add_totals(out + row[3] * pitch, sums[3])
+
+
+cdef inline inlined add_fixed_tile(
+    const int rows, const Py_ssize_t* row, const double* a, const double* b, Py_ssize_t pitch, Py_ssize_t length,
+    double* out, Py_ssize_t out_pitch, const double* ahead
+) noexcept nogil:
+    cdef vec sums[4][4]
+    cdef vec left[4]
+    cdef vec right
+    cdef Py_ssize_t i = 0
+    cdef int r, c
+    for r in range(rows):
+        for c in range(4):
+            sums[r][c] = splat(0)
+    while i < length:
+        ask(ahead, i)
+        for r in range(rows):
+            left[r] = load(a + row[r] * pitch + i)
+        for c in range(4):
+            right = load(b + c * pitch + i)
+            for r in range(rows):
+                sums[r][c] = multiply_add(left[r], right, sums[r][c])
+        i += LANES
+    add_rows_of_totals(out, out_pitch, rows, row, sums)
+
+
+cdef inline inlined add_picked_tile(
+    int rows, const Py_ssize_t* row, const double* a, const double* b, Py_ssize_t pitch, Py_ssize_t length,
+    double* out, Py_ssize_t out_pitch, const double* ahead
+) noexcept nogil:
+    """out[row[r], c] += a[row[r]] @ b[c], for r < rows <= TILE_ROWS and c < 4."""
+    if rows == TILE_ROWS:  # the count is a constant in each call, so the sums stay in registers
+        add_fixed_tile(TILE_ROWS, row, a, b, pitch, length, out, out_pitch, ahead)
+    elif rows == 1:
+        add_fixed_tile(1, row, a, b, pitch, length, out, out_pitch, ahead)
+    elif rows == 2:
+        add_fixed_tile(2, row, a, b, pitch, length, out, out_pitch, ahead)
+    elif TILE_ROWS > 3:
+        add_fixed_tile(3, row, a, b, pitch, length, out, out_pitch, ahead)
+
+
+cdef inline inlined add_tile(
+    int rows, const double* a, const double* b, Py_ssize_t pitch, Py_ssize_t length, double* out, Py_ssize_t out_pitch,
+    const double* ahead
+) noexcept nogil:
+    """The same for the first rows of a."""
+    add_picked_tile(rows, [0, 1, 2, 3], a, b, pitch, length, out, out_pitch, ahead)
+
+
+cdef inline inlined add_triangle(
+    const double* a, Py_ssize_t pitch, Py_ssize_t length, double* out, Py_ssize_t out_pitch, const double* ahead
+) noexcept nogil:
+    """out[r, c] += a[r] @ a[c], for c <= r < 4."""
+    cdef vec sums[4][4]
+    cdef vec values[4]
+    cdef Py_ssize_t i = 0
+    cdef int r, c
+    for r in range(4):
+        for c in range(4):
+            sums[r][c] = splat(0)
+    while i < length:
+        ask(ahead, i)
+        for r in range(4):
+            values[r] = load(a + r * pitch + i)
+            for c in range(4):
+                if c <= r:
+                    sums[r][c] = multiply_add(values[r], values[c], sums[r][c])
+        i += LANES
+    add_rows_of_totals(out, out_pitch, 4, [0, 1, 2, 3], sums)
