@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from fastgd._native import kernel
 from fastgd._native.wide import Floats
+from fastgd._solvers.few_rows import meet_few_rows
 from fastgd._solvers.options import Options, read_theta
 from fastgd._solvers.problem import AS_GIVEN
 from fastgd._solvers.routes import fit_exactly, follow_textbook
@@ -72,7 +73,7 @@ def normal_equation(X_b: ArrayLike, y: ArrayLike) -> Floats:
     """
     rows = _read(X_b, y)
     terms = terms_of(rows.X.n_columns)
-    solution = solve_short(rows, terms, AS_GIVEN) or fit_exactly(rows, terms, AS_GIVEN)
+    solution = solve_short(rows, terms, AS_GIVEN) or meet_few_rows(rows, AS_GIVEN) or fit_exactly(rows, terms, AS_GIVEN)
     return _answer(stored_theta(solution, FLOAT64)[0][0, 1:], solution.shortfall)
 
 

@@ -143,11 +143,12 @@ cdef class Cholesky:
             coefficients[j] = plus(coefficients[j], widen(self.work[j] * self.scale[j]))
 
     cpdef cnp.ndarray solve(self, cnp.ndarray rights, Py_ssize_t rounds):
-        """Return a regression on the kept columns for each of `rights`, which are as rows of the Gram matrix.
+        """Return a regression on the kept columns for each of `rights`, which begin as rows of the Gram matrix.
 
         Every round after the first refines them in 106 bits.
         """
-        cdef Py_ssize_t k, _, work = 0, count = len(rights), width = self.gram.shape[0]
+        require(rights.ndim == 2 and rights.shape[1] >= self.size)
+        cdef Py_ssize_t k, _, work = 0, count = len(rights), width = rights.shape[1]
         cdef const wide* right = <wide*>vector_data(rights, cnp.NPY_CDOUBLE, count * width)
         result, scratch = new_matrix(count, self.size, cnp.NPY_CDOUBLE), new_vector(self.size, cnp.NPY_CDOUBLE)
         cdef wide* out = <wide*>cnp.PyArray_DATA(result)

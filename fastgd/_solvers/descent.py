@@ -5,7 +5,6 @@ from collections.abc import Callable
 import numpy as np
 
 from fastgd._native.wide import Floats
-from fastgd._solvers.direct import solve
 from fastgd._solvers.objective import (
     Coordinates,
     Objective,
@@ -30,23 +29,14 @@ CLOSE = 1e-8  # of y's spread, in each column's effect: near enough for a descen
 
 @allow_overflow
 def descend_on_moments(
-    moments: Moments,
-    ranges: Floats | None,
-    problem: Problem,
-    options: Options,
-    shortcut: Callable[[], Solution | None],
+    moments: Moments, ranges: Floats | None, problem: Problem, options: Options, optimum: Callable[[], Solution]
 ) -> Solution:
-    """`shortcut` may give the optimum sooner than the moments do."""
     if not moments.n_rows:
         raise no_weight()
     linear = moments if moments.terms.is_linear else flattened(moments)
     extent = extent_of(linear, ranges)
     coordinates = scaled_coordinates(extent, moments.terms.count, options.scaling, _for_scaling(problem, options))
     descent = _Descent(OnMoments(linear, problem, coordinates), coordinates, extent, problem, options)
-
-    def optimum() -> Solution:
-        return shortcut() or solve(moments, problem)
-
     solution = descent.run(optimum, lambda _: Gap(descent.walk.loss - descent.loss_at(optimum()), True))
     if solution.moments is None:
         solution.moments = moments

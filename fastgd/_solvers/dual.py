@@ -5,7 +5,7 @@ With an intercept, one row serves as the origin. The slopes are then a combinati
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -47,10 +47,12 @@ def solve_dual(rows: Rows, problem: Problem) -> Solution | None:
     Z = Flipped(rows, weighed, origin, math.frexp(alphas.max())[1] // 2 - weight_exponent if is_penalised else None)
     exponent, squares = Z.exponent + weight_exponent, Z.products.high.diagonal()
     targets = (Wide(y) - (0 if origin is None else y[origin])).T
-    floor = kernel.WIDE_NOISE * squares + (4 * rows.X.eps.min()) ** 2 * (squares + Z.origin_squares)
 
-    found = None if is_penalised else _meet_every_row(Z, targets, floor, len(y) - problem.fit_intercept)
-    found = found or _weigh_errors(rows, Z, targets, floor, _Errors(weights, origin), np.ldexp(alphas, -2 * exponent))
+    found: _Combination | None
+    if Z.factor and not is_penalised:
+        found = _meet_every_row(Z, targets, len(y) - problem.fit_intercept)
+    else:
+        found = _weigh_errors(rows, Z, targets, _Errors(weights, origin), np.ldexp(alphas, -2 * exponent))
     if found is None:
         return None
     cancels = (abs(found.shares.high).sum(axis=1) * squares.max() > CANCELLING * abs(targets.high).sum(axis=1)).any()
@@ -62,25 +64,37 @@ def solve_dual(rows: Rows, problem: Problem) -> Solution | None:
     return Solution(theta, "dual", None if is_penalised else found.rank, geometry=geometry, notices=found.notices)
 
 
-def _meet_every_row(Z: Flipped, targets: Wide, floor: Floats, rank: int) -> _Combination | None:
+def _meet_every_row(Z: Flipped, targets: Wide, rank: int) -> _Combination:
     """Independent rows can all be met, and the factor that came with their products serves."""
-    if not (Z.factor and Z.factor.rank == rank and is_regular(Z.factor, np.append(0, floor))):
-        return None
-    return _Combination(refined(Z.factor, Wide.beside(Wide.zeros(len(targets), 1), targets))[:, 1:], rank)
+
+    def solve(rights: Wide) -> Wide:
+        return _regress(Z, Z.factor, Wide.beside(Wide.zeros(len(rights), 1), rights))[:, 1:]
+
+    shares = solve(targets)
+    if Z.is_coarse:
+        shares += solve(targets - Z.exact_products_with(shares.high))
+    return _Combination(shares, rank)
 
 
-def _weigh_errors(
-    rows: Rows, Z: Flipped, targets: Wide, floor: Floats, errors: "_Errors", alphas: Floats
-) -> _Combination | None:
+def _regress(Z: Flipped, factor: Any, rights: Wide) -> Wide:
+    """Coarse products are not worth refining on. One round gives float64 values, which the rows then correct."""
+    return Wide(factor.solve(rights.copy().pairs, 1)) if Z.is_coarse else refined(factor, rights)
+
+
+def _weigh_errors(rows: Rows, Z: Flipped, targets: Wide, errors: "_Errors", alphas: Floats) -> _Combination | None:
     others, may_decline = errors.others, rows.X.n_columns <= MOST_DECLINED
-    shares, rank, notices = Wide.zeros(*targets.pairs.shape), len(others), []
-    K, targets, floor = Wide(Z.products.pairs[others].take(others, axis=1)), targets[:, others], floor[others]
+    shares, mean_residual, rank, notices = Wide.zeros(*targets.pairs.shape), np.zeros(len(targets)), len(others), []
+    K, targets, floor = Wide(Z.products.pairs[others].take(others, axis=1)), targets[:, others], Z.floor[others]
     for alpha in set(alphas.tolist()):
         (chosen,) = (alphas == alpha).nonzero()
         gram = errors.added_to(bordered(K, targets[chosen]), alpha)
         factor = factorise(gram, len(others), rows.n_jobs)
-        if is_regular(factor, floor) and factor.rank == len(others):
-            shares[chosen[:, None], others] = refined(factor, gram[len(others) :])
+        if Z.is_coarse or (is_regular(factor, floor) and factor.rank == len(others)):
+            shares[chosen[:, None], others] = found = _regress(Z, factor, gram[len(others) :])
+            if Z.is_coarse:
+                met = Z.exact_products_with(shares[chosen].high)[:, others] + errors.residuals(found, alpha)
+                shares[chosen[:, None], others] = found = found + _regress(Z, factor, targets[chosen] - met)
+            mean_residual[chosen] = (errors.residuals(found, alpha).high * errors.weights).sum(axis=1)
             continue
         unit_ratio = _unit_ratio(rows)
         if (mixed := unit_ratio > MIXED_UNITS) and may_decline:
@@ -91,9 +105,9 @@ def _weigh_errors(
             if may_decline:
                 return None
             notices = [TOO_FAINT]
-        shares[chosen[:, None], others] = _solve_singular(elimination, targets[chosen], errors)
+        shares[chosen[:, None], others] = found = _solve_singular(elimination, targets[chosen], errors)
+        mean_residual[chosen] = ((targets[chosen] - found @ K).high * errors.weights).sum(axis=1)
         rank = len(elimination.kept)
-    mean_residual = ((targets - shares[:, others] @ K).high * errors.weights).sum(axis=1)
     return _Combination(shares, rank, mean_residual, tuple(notices))
 
 
@@ -122,14 +136,19 @@ class _Errors:
         self.shared = Wide(0) if origin is None else Wide(1) / weights[origin]
 
     def added_to(self, gram: Wide, alpha: float) -> Wide:
-        if alpha:
+        if alpha and len(self.own):
             size, diagonal = len(self.own), np.arange(len(self.own))
-            gram[:size, :size] = gram[:size, :size] + self.shared * alpha
+            shared = np.full(size, (self.shared * alpha).pairs)
+            kernel.accumulate(gram.pairs[:size], np.broadcast_to(shared, (size, size)))
             gram[diagonal, diagonal] = gram[diagonal, diagonal] + self.own * alpha
         return gram
 
     def times(self, vectors: Wide) -> Wide:
         return vectors * self.own + (vectors @ Wide(np.ones((len(self.own), 1)))) * self.shared
+
+    def residuals(self, shares: Wide, alpha: float) -> Wide:
+        """Return those that an optimum with these shares leaves, if its rows are independent."""
+        return self.times(shares) * alpha if alpha else shares * 0
 
 
 def _solve_singular(elimination: Elimination, targets: Wide, errors: _Errors) -> Wide:

@@ -6,6 +6,7 @@ from fastgd._native.wide import Floats
 from fastgd._solvers.descent import descend_on_moments, descend_on_rows
 from fastgd._solvers.direct import solve
 from fastgd._solvers.dual import solve_dual
+from fastgd._solvers.few_rows import meet_few_rows
 from fastgd._solvers.iterative import NO_LIMITS, Limits, solve_iteratively
 from fastgd._solvers.options import Options
 from fastgd._solvers.problem import AS_GIVEN, Problem, Solution
@@ -22,11 +23,14 @@ from fastgd._sources.terms import Terms, terms_of
 NARROW = 128  # columns; up to here moments are cheap whatever the rows, and they let partial_fit and summary follow
 LONG = 2**20  # values of a narrow X, from which a few more passes would cost a descent more than setting up moments
 MOST_SPARSE_COLUMNS = 1000  # beyond, the solve's p³ dwarfs iterating on the stored entries
-SUMMED_AGAIN = 2**16  # values; fewer are summed and solved by the short path sooner than their moments are solved
 TARGET_GROUP = 256  # moments hold the products of targets too, so many targets are fitted this many at a time
 
 
 def fit_exactly(source: Source, terms: Terms, problem: Problem, limits: Limits = NO_LIMITS) -> Solution:
+    if isinstance(source, Rows) and terms.is_linear and (solution := meet_few_rows(source, problem)):
+        if _avoids_moments(source, terms):
+            return solution
+        return Solution(solution.theta, "cholesky", solution.rank, summarise(source, terms).moments)
     if terms.count > NARROW and isinstance(source, Rows) and _avoids_moments(source, terms):
         problem.check(source.n_targets)
         if isinstance(source, SparseRows) and terms.count > MOST_SPARSE_COLUMNS:
@@ -53,14 +57,16 @@ def fit_by_descent(source: Source, terms: Terms, problem: Problem, options: Opti
     summed = summarise(source, terms, with_range=options.scaling == "range")
     problem.check(summed.moments.n_targets)
 
-    def shortcut() -> Solution | None:
-        """The optimum need not carry these moments if the terms are linear. With an eta it only measures the gap."""
-        if type(source) is Rows and _avoids_moments(source, terms):
-            return solve_dual(source, problem)
-        is_quicker = options.eta and terms.is_linear and summed.moments.n_rows * terms.count < SUMMED_AGAIN
-        return solve_short(source, terms, problem) if is_quicker else None
+    def optimum() -> Solution:
+        """Wide rows give it sooner than their moments do."""
+        solution = None
+        if type(source) is Rows and terms.is_linear:
+            solution = meet_few_rows(source, problem)
+            if not solution and _avoids_moments(source, terms):
+                solution = solve_dual(source, problem)
+        return solution or solve(summed.moments, problem, source.n_jobs, summed.factor)
 
-    return descend_on_moments(summed.moments, summed.ranges(), problem, options, shortcut)
+    return descend_on_moments(summed.moments, summed.ranges(), problem, options, optimum)
 
 
 def follow_textbook(rows: Rows, options: Options) -> tuple[Floats, str | None]:

@@ -74,7 +74,7 @@ def _project(equations: Equations, elimination: Elimination, basic: Wide) -> Wid
     intercept, their distance from zero counts too.
     """
     null = equations.centred(elimination.null_space(), as_directions=True)
-    basis, (taking_part,) = equations.moments.basis, np.nonzero(null.high[:, 1:].any(axis=0))
+    basis, taking_part = equations.moments.basis, np.flatnonzero(null.high[:, 1:].any(axis=0))
     exponents, size = basis.exponent[: equations.moments.n_features], len(equations.floor)
     largest = (exponents if size > len(exponents) else unshifted_exponents(basis))[taking_part].max()
     if largest - exponents[taking_part].min() > LIKE_UNITS:

@@ -16,7 +16,9 @@ from fastgd._solvers.options import Options
 from fastgd._solvers.stability import require_stable, safe_rates
 
 FLAT = 1e-13  # of the first gradient: where a descent that picks its own steps ends
-FLAT_ON_ROWS = 1e-8  # the same for conjugate steps that each cost a pass; the direct solve's last step does the rest
+FLAT_ON_ROWS = 1e-8  # the same for conjugate steps that each cost a pass
+ROUGH, MOST_ROUGH = 1e-4, 20  # the same, and the most steps, where they are costly and a direct solve is to follow
+COSTLY_HESSIAN = 256  # columns, from which conjugate steps on the Hessian count as costly too
 BURST_WORK = 3e7  # multiplications between returns to Python, which bound the wait for Ctrl-C
 FIRST_BURST, FIRST_WATCHED_BURST = 4096, 64  # steps; the second if they are kept, or a callback waits for them
 FRESH_ON_ROWS, FRESH_ON_HESSIAN = 16, 4096  # steps, after which J and the slope are measured afresh
@@ -105,9 +107,12 @@ class Walk:
 
     def _conjugate(self) -> bool:
         size = self.point.shape[1]
-        count = min(2 * size, MOST_CONJUGATE, self.steps_left)  # exact arithmetic would need one step a column
+        is_on_rows = self.objective.hessian is None
+        flat, most = FLAT_ON_ROWS if is_on_rows else FLAT, MOST_CONJUGATE
+        if (is_on_rows or size > COSTLY_HESSIAN) and not self.options.epsilon:
+            flat, most = ROUGH, MOST_ROUGH
+        count = min(2 * size, most, self.steps_left)  # exact arithmetic would need one step a column
         memory = min(size, count, CONJUGATE_MEMORY // self.point.size)
-        flat = FLAT_ON_ROWS if self.objective.hessian is None else FLAT
         steps = conjugate_steps(self.objective, self.point, self.slope, flat, memory=memory)
         J = measured = self._J
         for point, change, done in itertools.islice(steps, count):

@@ -87,9 +87,9 @@ class AsGiven:
         factor = cholesky(sums, size, LEAST_PIVOT, rows.n_jobs, barred=[0])
         if factor.rank < slope.size or not sums.real.diagonal()[1:size].min() > 1e-290:  # nor lost to underflow
             return math.inf
-        right = np.zeros((1, len(sums)), np.complex128)
-        right[:, 1:size] = slope
-        return np.vdot(factor.solve(right, 1), right[:, :size]).real * rows.n_rows / 4
+        right = np.zeros((1, size), np.complex128)
+        right[:, 1:] = slope
+        return np.vdot(factor.solve(right, 1), right).real * rows.n_rows / 4
 
 
 def _products(rows: Rows) -> Pairs:

@@ -5,15 +5,23 @@ from typing import Any
 
 import numpy as np
 
+from fastgd._native import kernel
 from fastgd._native.wide import Floats, Wide
 from fastgd._sources.basis import Basis, exponent_of
-from fastgd._sources.precision import first_pass, refine
+from fastgd._sources.precision import AMPLIFICATION, first_pass, refine
 from fastgd._sources.products import exact_products
 from fastgd._sources.rows import SAMPLE_ROWS, Rows
 from fastgd._sources.table import Array
 from fastgd._sources.threads import share
 
 ROW_RATIO = 30  # of the longest row to the shortest; beyond it, float64's rounding of the one swamps the other
+CORRECTABLE = 1e8  # amplification of float64's rounding, up to which one correction from the rows gains the digits back
+
+
+def rounding_floor_of_rows(squares: Floats, origin_squares: float, eps: float) -> Floats:
+    """Return the sum of squares below which what is left of each row, less the origin's, may be only rounding."""
+    rounding = (4 * eps) ** 2
+    return (kernel.WIDE_NOISE + rounding) * squares + rounding * origin_squares
 
 
 class _Columns(Rows):
@@ -31,7 +39,8 @@ class Flipped:
     """Some rows of X, less the origin's if there is one, over 2 ** exponent: Z. `products` is Z @ Z.T.
 
     The exponent keeps both the products and a penalty of about 4 ** penalty_exponent in range.
-    `factor`, if there is one, is the Cholesky factor of the products after a row and column of zeros.
+    `factor`, if the rows are plainly independent, is the Cholesky factor of the products after a row and column of
+    zeros. If the products are `coarse`, what is solved from them needs one correction by `exact_products_with`.
     """
 
     def __init__(self, rows: Rows, chosen: Array, origin: int | None, penalty_exponent: int | None) -> None:
@@ -49,13 +58,25 @@ class Flipped:
         if self._is_uneven and not products.is_exact:
             products = exact_products(self._columns, self._basis)
         products.sums[0] = products.sums[:, 0] = 0  # the ones play no part here
-        products = refine(self._columns, products)
-        self.products, self.factor = Wide(products.sums[1:, 1:]), products.factor
 
         self.origin_row = np.zeros(rows.X.n_columns)
         if origin is not None:
             self.origin_row = rows.X.dense(slice(chosen[origin], chosen[origin] + 1))[0]
         self.origin_squares = np.sum(np.ldexp(self.origin_row, -self.exponent) ** 2)
+        floor = rounding_floor_of_rows(products.sums.diagonal().real, self.origin_squares, rows.X.eps.min())
+
+        products = refine(self._columns, products, CORRECTABLE)
+        factor, self.floor = products.factor, floor[1:]
+        is_independent = factor and factor.rank == len(chosen) - (origin is not None) and factor.clears(floor)
+        if factor and factor.amplification > AMPLIFICATION and not is_independent:
+            products = refine(self._columns, products)
+        self.products, self.factor = Wide(products.sums[1:, 1:]), factor if is_independent else None
+        self.is_coarse = bool(is_independent and factor.amplification > AMPLIFICATION)
+
+    def exact_products_with(self, shares: Floats) -> Wide:
+        """Return shares @ Z @ Z.T in 106 bits, from the rows themselves."""
+        mixtures = np.insert(shares, 0, 0, axis=1)
+        return Wide(exact_products(self._columns, self._basis, mixtures).sums[:, 1 : mixtures.shape[1]])
 
     def _guess_size(self) -> Any:
         return abs(self._columns.X.dense(slice(0, SAMPLE_ROWS))).max()

@@ -53,14 +53,14 @@ def _is_small(rows: Rows, basis: Basis) -> bool:
     return rows.n_rows * (rows.width(basis) + 8) ** 2 < SMALL
 
 
-def refine(rows: Rows, products: Products) -> Products:
-    """Sum again what the first pass left too coarse."""
+def refine(rows: Rows, products: Products, amplification: float = AMPLIFICATION) -> Products:
+    """Sum again what the first pass left too coarse. A caller that corrects its answer may bear more amplification."""
     sums, basis = products.sums, products.basis
     if products.is_exact:
         return products
     size = len(sums) - rows.n_targets
     is_stored = isinstance(rows, SparseRows) and suits_stored_products(rows, basis)
-    most, least = STORED_LIMITS if is_stored else (AMPLIFICATION, UNEXPLAINED)
+    most, least = STORED_LIMITS if is_stored else (amplification, UNEXPLAINED)
     factor = cholesky(sums, size, 1 / most, rows.n_jobs)
     if factor.amplification <= most and not factor.passed_over() and factor.least_unexplained() > least:
         return products._replace(factor=factor)

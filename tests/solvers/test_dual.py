@@ -5,7 +5,8 @@ import pytest
 from exact import assert_exact, exact_theta, theta_error
 from numpy.testing import assert_allclose
 
-from fastgd import LinearRegression, Ridge
+from fastgd import LinearRegression, Ridge, normal_equation
+from fastgd._sources.flipped import Flipped
 
 ROWS, COLUMNS = 7, 140
 WIDE_METHODS = ["fit", "fit_gd"]
@@ -60,6 +61,38 @@ def test_so_many_columns_that_the_rows_products_start_in_float64(build, kind):
     model = LinearRegression().fit(wide, y)
     assert model.solver_ == "dual"
     assert theta_error(model._theta, np.r_[expected[0], np.tile(expected[1:] / 128, 128)], wide, y) < 1e-10
+
+
+@pytest.mark.parametrize(("least_unit", "is_corrected"), [(1, False), (3e-3, True), (1e-6, False)])
+@pytest.mark.parametrize("alpha", [0, 1e-7, 1])
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_mixed_units_whose_float64_products_need_correcting(watch, least_unit, is_corrected, alpha, fit_intercept):
+    X, y = problem(1, columns=10)
+    X[:, 3:] *= least_unit
+    Y, weights = np.c_[y, X[:, 0]], np.r_[1, 2, 0.5, 9, 1, 1, 3]
+    corrections, wide = watch(Flipped, "exact_products_with"), np.tile(X, 2048)
+    model = Ridge(2048 * alpha, fit_intercept=fit_intercept).fit(wide, Y, weights)
+    for theta, y in zip(model._theta, Y.T, strict=True):
+        expected = exact_theta(X, y, weights, alpha=alpha, fit_intercept=fit_intercept)
+        assert theta_error(theta, np.r_[expected[0], np.tile(expected[1:] / 2048, 2048)], wide, y) < 1e-12
+    assert bool(corrections) == is_corrected
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_few_rows_of_narrow_data_keep_their_moments(build, kind, fit_intercept):
+    X, y = problem()
+    X, model = KINDS[kind](X)[:, :12], LinearRegression(fit_intercept=fit_intercept)
+    assert_exact(model, X[:5], y[:5], methods=["fit"])
+    theta = model.fit(X[:5], y[:5]).partial_fit(X[5:], y[5:])._theta
+    assert theta_error(theta, exact_theta(X, y, fit_intercept=fit_intercept), X, y) < 1e-6 * (X.dtype == "f") + 1e-10
+
+
+@pytest.mark.parametrize("units", [(1, 1), (1e40, 1e-100), (1e-40, 1e100), (1e50, 1e-250), (1e-100, 1), (1e200, 1e200)])
+def test_normal_equation_on_few_rows(units):
+    X, y = problem(9, columns=20)
+    X, y = X * units[0], y * units[1]
+    assert_allclose(normal_equation(X, y), exact_theta(X, y, fit_intercept=False)[1:], rtol=1e-13)
 
 
 @pytest.mark.parametrize(("rows", "columns", "is_dual"), [(9, 128, 0), (9, 129, 1), (150, 150, 0), (150, 151, 1)])

@@ -34,7 +34,7 @@ def shortest(columns, y, mixtures, fit_intercept=True):
 
 @both_sizes
 @pytest.mark.parametrize("fit_intercept", [True, False])
-@pytest.mark.parametrize(("free", "dependent", "is_quick"), [(FREE, 1, 1), (FREE, 6, 1), (FREE, 80, 0), (60, 3, 0)])
+@pytest.mark.parametrize(("free", "dependent", "is_quick"), [(FREE, 1, 1), (FREE, 20, 1), (FREE, 80, 0), (60, 3, 0)])
 def test_exact_dependences_get_the_shortest_slopes(eliminations, rows, fit_intercept, free, dependent, is_quick):
     columns, y, mixtures = problem(rows, dependent, free)
     X = columns @ mixtures
@@ -54,6 +54,15 @@ def test_rounded_dependences_are_dropped(eliminations, rows, dtype, bound):
     assert model.rank_ == FREE
     assert theta_error(model._theta, shortest(columns, y, mixtures), X, y) < bound
     assert eliminations == [True]
+
+
+@both_sizes
+def test_many_dependences_that_are_not_round_are_swept(eliminations, rows):
+    columns, y, mixtures = problem(rows, 20)
+    mixtures *= 2 * np.arange(FREE + 20) + 1
+    X = columns @ mixtures
+    assert theta_error(LinearRegression().fit(X, y)._theta, shortest(columns, y, mixtures), X, y) < 1e-10
+    assert eliminations == [False]
 
 
 @both_sizes
