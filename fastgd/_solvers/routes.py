@@ -13,7 +13,7 @@ from fastgd._solvers.problem import AS_GIVEN, Problem, Solution
 from fastgd._solvers.short import solve_short
 from fastgd._solvers.shortfall import SCOUTING_STEPS
 from fastgd._solvers.spectrum import singular_values
-from fastgd._solvers.textbook import COLUMNS_PER_PASS, descend_as_given
+from fastgd._solvers.textbook import descend_as_given
 from fastgd._sources.moments import summarise
 from fastgd._sources.partitions import Source
 from fastgd._sources.rows import Rows
@@ -21,6 +21,7 @@ from fastgd._sources.sparse import SparseRows
 from fastgd._sources.terms import Terms, terms_of
 
 NARROW = 128  # columns; up to here moments are cheap whatever the rows, and they let partial_fit and summary follow
+COLUMNS_PER_PASS = 32  # the moments cost at least one gradient pass for this many columns
 LONG = 2**20  # values of a narrow X, from which a few more passes would cost a descent more than setting up moments
 MOST_SPARSE_COLUMNS = 1000  # beyond, the solve's p³ dwarfs iterating on the stored entries
 TARGET_GROUP = 256  # moments hold the products of targets too, so many targets are fitted this many at a time

@@ -20,8 +20,8 @@ from fastgd._sources.products import float_products
 from fastgd._sources.rows import BLOCK_VALUES, Rows
 from fastgd._sources.table import FLOAT64, Table
 
-SMALL = 2**19  # values of an X that is converted whole, for the short pass
-COLUMNS_PER_PASS = 32  # the products of the columns cost about one gradient pass for this many of them
+SMALL = 2**19  # values of an X or y that is converted whole, for the short paths
+COLUMNS_PER_STEP = 16  # the Hessian costs about one step for this many columns: 10 if X is in the cache, else 25
 TRIAL_STEPS = 2  # on the rows, between looks at whether the Hessian would pay; the fewest that show a trend
 LEAST_PIVOT = 1e-6  # of its column's squares; from a Hessian with a smaller one, the gap may be rounding
 STIFF_STEPS = 3  # conjugate steps that get past a few steep directions, which hide the gap from the last move
@@ -37,8 +37,9 @@ class AsGiven:
     def __init__(self, rows: Rows) -> None:
         assert rows.y is not None
         self._rows, self._is_small = rows, type(rows) is Rows and rows.n_rows * rows.X.n_columns <= SMALL
+        self._y = _whole(rows.y) if rows.n_rows <= SMALL else None
         if self._is_small:
-            self._X, self._y, self._zeros = _whole(rows.X), _whole(rows.y), np.zeros(rows.n_rows)
+            self._X, self._zeros = _whole(rows.X), np.zeros(rows.n_rows)
 
     @functools.cached_property
     def _without_y(self) -> Rows:
@@ -73,7 +74,7 @@ class AsGiven:
         return float(squares[0]) / rows.n_rows, products * (2 / rows.n_rows)
 
     def y_spread(self) -> float:
-        if self._is_small and (short := kernel.short_spread(self._y)) is not None:
+        if self._y is not None and (short := kernel.short_spread(self._y)) is not None:
             return math.hypot(LEAST_SPREAD * short[0], short[1])
         return spread_of_y(measure_extent(self._rows.only_y()), 0)
 
@@ -112,7 +113,7 @@ def _whole(table: Table) -> Floats:
 def descend_as_given(rows: Rows, options: Options, optimum: Callable[[], Solution] | None) -> tuple[Floats, str | None]:
     """Return the last theta, and the warning if it falls short. Without an `optimum`, a shortfall is scouted for."""
     objective, n, p = AsGiven(rows), rows.n_rows, rows.X.n_columns
-    cost = 1 + p / COLUMNS_PER_PASS if type(rows) is Rows and p <= n else math.inf  # of the Hessian, in steps
+    cost = 1 + p / COLUMNS_PER_STEP if type(rows) is Rows and p <= n else math.inf  # of the Hessian, in steps
     walk = Walk(objective, options, options.initial_theta.copy())
     if options.method == "batch":
         stopped = _run_batch(walk, objective, cost)
