@@ -11,7 +11,17 @@ import numpy as np
 
 from fastgd._native import kernel
 from fastgd._native.wide import Floats, Wide
-from fastgd._solvers.gram import Elimination, bordered, factorise, is_regular, refined, solve_definite, sweep
+from fastgd._solvers.gram import (
+    ALL_DIGITS,
+    DIGITS,
+    Elimination,
+    eliminate_few,
+    factorise,
+    is_regular,
+    refined,
+    solve_definite,
+    sweep,
+)
 from fastgd._solvers.problem import Geometry, Problem, Solution
 from fastgd._sources.extent import measure_extent
 from fastgd._sources.faults import no_weight
@@ -78,37 +88,53 @@ def _meet_every_row(Z: Flipped, targets: Wide, rank: int) -> _Combination:
 
 def _regress(Z: Flipped, factor: Any, rights: Wide) -> Wide:
     """Coarse products are not worth refining on. One round gives float64 values, which the rows then correct."""
-    return Wide(factor.solve(rights.copy().pairs, 1)) if Z.is_coarse else refined(factor, rights)
+    return refined(factor, rights, 1 if Z.is_coarse else DIGITS)
 
 
 def _weigh_errors(rows: Rows, Z: Flipped, targets: Wide, errors: "_Errors", alphas: Floats) -> _Combination | None:
-    others, may_decline = errors.others, rows.X.n_columns <= MOST_DECLINED
-    shares, mean_residual, rank, notices = Wide.zeros(*targets.pairs.shape), np.zeros(len(targets)), len(others), []
-    K, targets, floor = Wide(Z.products.pairs[others].take(others, axis=1)), targets[:, others], Z.floor[others]
+    """Solve for each penalty in turn, on the rows other than the origin."""
+    others, shares, mean_residual = errors.others, Wide.zeros(*targets.pairs.shape), np.zeros(len(targets))
+    rank = len(others)
+    notices: tuple[str, ...] = ()
     for alpha in set(alphas.tolist()):
         (chosen,) = (alphas == alpha).nonzero()
-        gram = errors.added_to(bordered(K, targets[chosen]), alpha)
+        place, wanted = (chosen[:, None], others), targets[chosen[:, None], others]
+        gram = errors.added_to(Wide(Z.products.pairs[others].take(others, axis=1)), alpha)
         factor = factorise(gram, len(others), rows.n_jobs)
-        if Z.is_coarse or (is_regular(factor, floor) and factor.rank == len(others)):
-            shares[chosen[:, None], others] = found = _regress(Z, factor, gram[len(others) :])
+        if Z.is_coarse or (is_regular(factor, Z.floor[others]) and factor.rank == len(others)):
+            shares[place] = _regress(Z, factor, wanted)
             if Z.is_coarse:
-                met = Z.exact_products_with(shares[chosen].high)[:, others] + errors.residuals(found, alpha)
-                shares[chosen[:, None], others] = found = found + _regress(Z, factor, targets[chosen] - met)
-            mean_residual[chosen] = (errors.residuals(found, alpha).high * errors.weights).sum(axis=1)
-            continue
-        unit_ratio = _unit_ratio(rows)
-        if (mixed := unit_ratio > MIXED_UNITS) and may_decline:
+                met = Z.exact_products_with(shares[chosen].high)[:, others] + errors.residuals(shares[place], alpha)
+                shares[place] += _regress(Z, factor, wanted - met)
+            residuals = errors.residuals(shares[place], alpha)
+        elif found := _solve_singular(rows, Z, gram, factor, wanted, errors):
+            shares[place], rank, notices = found.shares, found.rank, notices or found.notices
+            residuals = wanted - (shares[chosen] @ Z.products)[:, others]
+        else:
             return None
-        elimination = sweep(gram, kernel.WIDE_NOISE * K.high.diagonal() if mixed else floor)
-        inflation = elimination.inverse().high.diagonal() * gram.high.diagonal()[elimination.kept]
-        if (inflation > 1 / FAINTEST).any() or (len(elimination.dropped) and unit_ratio > FAINTEST**-0.5):
-            if may_decline:
-                return None
-            notices = [TOO_FAINT]
-        shares[chosen[:, None], others] = found = _solve_singular(elimination, targets[chosen], errors)
-        mean_residual[chosen] = ((targets[chosen] - found @ K).high * errors.weights).sum(axis=1)
-        rank = len(elimination.kept)
-    return _Combination(shares, rank, mean_residual, tuple(notices))
+        mean_residual[chosen] = (residuals.high * errors.weights).sum(axis=1)
+    return _Combination(shares, rank, mean_residual, notices)
+
+
+def _solve_singular(
+    rows: Rows, Z: Flipped, gram: Wide, factor: Any, targets: Wide, errors: "_Errors"
+) -> _Combination | None:
+    unit_ratio, may_decline, floor = _unit_ratio(rows), rows.X.n_columns <= MOST_DECLINED, Z.floor[errors.others]
+    if unit_ratio > MIXED_UNITS:
+        if may_decline:
+            return None
+        floor = kernel.WIDE_NOISE * Z.products.high.diagonal()[errors.others]
+    elif elimination := eliminate_few(gram, floor, factor):
+        return _Combination(refined(factor, errors.reconciled(targets, elimination), ALL_DIGITS), factor.rank)
+    elimination = sweep(gram, floor)
+    kept, inverse = elimination.kept, elimination.inverse()
+    is_faint = (inverse.high.diagonal() * gram.high.diagonal()[kept] > 1 / FAINTEST).any()
+    is_faint |= len(kept) < len(gram) and unit_ratio > FAINTEST**-0.5
+    if is_faint and may_decline:
+        return None
+    shares = Wide.zeros(*targets.pairs.shape)
+    shares[:, kept] = errors.reconciled(targets, elimination)[:, kept] @ inverse
+    return _Combination(shares, len(kept), notices=(TOO_FAINT,) if is_faint else ())
 
 
 def _weighed_rows(rows: Rows) -> tuple[Array, Floats, Floats, int]:
@@ -139,7 +165,7 @@ class _Errors:
         if alpha and len(self.own):
             size, diagonal = len(self.own), np.arange(len(self.own))
             shared = np.full(size, (self.shared * alpha).pairs)
-            kernel.accumulate(gram.pairs[:size], np.broadcast_to(shared, (size, size)))
+            kernel.accumulate(gram.pairs, np.broadcast_to(shared, (size, size)))
             gram[diagonal, diagonal] = gram[diagonal, diagonal] + self.own * alpha
         return gram
 
@@ -150,15 +176,12 @@ class _Errors:
         """Return those that an optimum with these shares leaves, if its rows are independent."""
         return self.times(shares) * alpha if alpha else shares * 0
 
-
-def _solve_singular(elimination: Elimination, targets: Wide, errors: _Errors) -> Wide:
-    """Rows that depend on others cannot all be met. The residual is what makes their targets agree at least cost."""
-    if len(null := elimination.null_space()):
-        costed = errors.times(null)
-        targets = targets - solve_definite(null @ costed.T, (null @ targets.T).T) @ costed
-    shares = Wide.zeros(*targets.pairs.shape)
-    shares[:, elimination.kept] = targets[:, elimination.kept] @ elimination.inverse()
-    return shares
+    def reconciled(self, targets: Wide, elimination: Elimination) -> Wide:
+        """Rows that depend on others cannot all be met. Return targets that agree, changed at the least cost."""
+        if not len(null := elimination.null_space()):
+            return targets
+        costed = self.times(null)
+        return targets - solve_definite(null @ costed.T, (null @ targets.T).T) @ costed
 
 
 def _unit_ratio(rows: Rows) -> float:

@@ -30,7 +30,8 @@ def is_regular(factor: Any, floor: Floats) -> bool:
 
 def refined(factor: Any, rights: Wide, digits: int = DIGITS) -> Wide:
     """Return the regression of some rows of the factor's Gram matrix, or of others like them."""
-    return Wide(factor.solve(rights.pairs, math.ceil(digits / (15.5 + math.log10(min(factor.smallest, 1))))))
+    rounds = math.ceil(digits / (15.5 + math.log10(min(factor.smallest, 1))))
+    return Wide(factor.solve(np.ascontiguousarray(rights.pairs), rounds))
 
 
 class Elimination(NamedTuple):
@@ -104,19 +105,13 @@ def _guess_dependence(gram: Wide, factor: Any, kept: Array, dropped: Array) -> t
     return Wide(guess), np.all(abs(misses) <= kernel.WIDE_NOISE * norms[dropped, None] * norms[kept], axis=1)
 
 
-def bordered(matrix: Wide, right: Wide) -> Wide:
-    """Return a Gram matrix whose last columns have the given products with the first."""
-    size = len(matrix)
-    gram = Wide.zeros(size + len(right), size + len(right))
-    gram[:size, :size], gram[size:, :size], gram[:size, size:] = matrix, right, right.T
-    return gram
-
-
 def solve_definite(matrix: Wide, right: Wide) -> Wide:
     """Return right @ inverse(matrix), for a symmetric positive definite matrix."""
-    gram, floor = bordered(matrix, right), kernel.WIDE_NOISE * matrix.high.diagonal()
-    if is_regular(factor := factorise(gram, len(matrix), 1), floor):
-        return refined(factor, gram[len(matrix) :])
-    elimination, solution = sweep(gram, floor), Wide.zeros(len(right), len(matrix))
+    size, floor = len(matrix), kernel.WIDE_NOISE * matrix.high.diagonal()
+    if is_regular(factor := factorise(matrix, size, 1), floor):
+        return refined(factor, right)
+    gram, solution = Wide.zeros(size + len(right), size + len(right)), Wide.zeros(len(right), size)
+    gram[:size, :size], gram[size:, :size] = matrix, right  # a sweep reads only the lower triangle
+    elimination = sweep(gram, floor)
     solution[:, elimination.kept] = elimination.coefficients
     return solution
