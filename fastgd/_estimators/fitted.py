@@ -1,13 +1,11 @@
 """A model's fitted state: how it is replaced in one step, finished on demand, and pickled."""
 
-import functools
 import itertools
-import operator
 import sys
 import traceback
 import warnings
 from collections.abc import Sequence
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
@@ -28,16 +26,6 @@ FITTED = SOLVED | {
 }
 
 
-@functools.cache
-def _parameter_getter(kind: Any) -> Any:
-    return operator.attrgetter(*kind._parameter_constraints)
-
-
-@functools.lru_cache(maxsize=256, typed=True)
-def _record_of(*settings: Any) -> list[bool]:
-    return []
-
-
 class Fitted:
     """Beside scikit-learn's attributes, a fitted model holds only these, all plain or public:
 
@@ -49,7 +37,6 @@ class Fitted:
     _unsolved   whether the moments are still to be solved
     """
 
-    _parameter_constraints: ClassVar[dict[str, Any]]
     _keeps_target_axis = True  # whether a y of shape (n, 1) gives a 2-D coef_
     coef_: Floats
     intercept_: Any
@@ -71,21 +58,13 @@ class Fitted:
         theta[:, 0], theta[:, 1:] = self.intercept_, coef
         return theta
 
-    def _check_parameters(self) -> None:
-        """Run scikit-learn's check, which takes longer than a small fit, once for each set of values."""
-        kind: Any = type(self)
-        try:
-            passed = _record_of(kind, *_parameter_getter(kind)(self))
-        except TypeError:  # an array among them, which has no hash
-            passed = []
-        if not passed:
-            self._validate_params()
-            passed.append(True)
+    def _commit(self, state: dict[str, Any], absent: frozenset[str] | None = None) -> Self:
+        """Swap the fitted state in one operation, so that no error or interrupt can leave it half old and half new.
 
-    def _commit(self, state: dict[str, Any]) -> Self:
-        """Swap the fitted state in one operation, so that no error or interrupt can leave it half old and half new."""
+        `absent` is the rest of FITTED, if the caller knows it.
+        """
         earlier = self.__dict__
-        if stale := FITTED.difference(state).intersection(earlier):
+        if not earlier.keys().isdisjoint(stale := absent or FITTED.difference(state)):
             self.__dict__ = {name: value for name, value in earlier.items() if name not in stale} | state
         else:
             earlier.update(state)

@@ -103,7 +103,7 @@ class GDRegressor(Fitting, MultiOutputMixin, RegressorMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Descend on X (n, p) and y (n,) or (n, targets), with optional weights (n,), and return the model."""
-        self._check_parameters()
+        self._read_parameters()
         steps = self.eta, self.n_iters, self.epsilon, self.method, self.scaling, self.initial_theta
         return self._descend(X, y, sample_weight, Options(*steps, bool(self.keep_path), bool(self.verbose)))
 

@@ -1,7 +1,10 @@
 """The ways to fit, which every estimator shares."""
 
+import functools
+import numbers
+import operator
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from sklearn.utils.validation import check_is_fitted
 
@@ -18,9 +21,20 @@ from fastgd._sources.partitions import Source
 from fastgd._sources.terms import Terms, terms_of
 
 
+@functools.cache
+def _parameter_getter(kind: Any) -> Any:
+    return operator.itemgetter(*kind._parameter_constraints)
+
+
+@functools.lru_cache(maxsize=256, typed=True)
+def _record_of(*settings: Any) -> list[Problem | str]:
+    return []
+
+
 class Fitting(Predicting):
     """What a fit needs, whichever way it goes."""
 
+    _parameter_constraints: ClassVar[dict[str, Any]]
     fit_intercept: bool
 
     def _alpha(self) -> Any:
@@ -34,10 +48,27 @@ class Fitting(Predicting):
         return None
 
     def _pose(self, method: str) -> Problem:
-        self._check_parameters()
-        if setting := self._parent_parameter():
-            raise ValueError(f"{method} cannot honour {setting}. Call fit, or leave that parameter at its default.")
-        return Problem(self._alpha(), bool(self.fit_intercept))
+        if isinstance(posed := self._read_parameters(), str):
+            raise ValueError(f"{method} cannot honour {posed}. Call fit, or leave that parameter at its default.")
+        return posed
+
+    def _read_parameters(self) -> Problem | str:
+        """Return the problem, or else the `_parent_parameter`.
+
+        scikit-learn's check takes longer than a small fit, so it runs once for each set of values.
+        """
+        kind: Any = type(self)
+        try:
+            known = _record_of(kind, *_parameter_getter(kind)(self.__dict__))
+        except (TypeError, KeyError):  # an array, which has no hash; or a subclass keeps one elsewhere
+            known = []
+        if known:
+            return known[0]
+        self._validate_params()
+        posed = self._parent_parameter() or Problem(self._alpha(), bool(self.fit_intercept))
+        if isinstance(getattr(self, "alpha", 0), numbers.Real):  # anything else may be changed in place
+            known.append(posed)
+        return posed
 
     def _keep(self, solution: Solution, problem: Problem, source: Source) -> Self:
         X, y = source.X, getattr(source, "y", None)

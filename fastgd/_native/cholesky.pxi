@@ -5,6 +5,7 @@ cdef enum:
 
 
 @cython.final
+@cython.no_gc
 cdef class Cholesky:
     """The factor U of the first `size` columns of a Gram matrix, scaled to a unit diagonal: gram = U.T @ U.
 
@@ -27,13 +28,21 @@ cdef class Cholesky:
     cdef readonly double amplification  # by how much that column's coefficient magnifies an error in the sums
 
     def __init__(self, const pair[:, ::1] gram, Py_ssize_t size, double threshold, fold, barred):
-        self.factorise(gram, size, threshold, fold, barred)
+        self.prepare(gram, size, threshold, barred)
+        if fold is not None:
+            fold(self._begin, range(0, gram.shape[0], <int>TASK_COLUMNS), self._finish)
+        with nogil:
+            self.complete()
 
-    cdef int factorise(self, const pair[:, ::1] gram, Py_ssize_t size, double threshold, fold, barred) except -1:
+    cdef int prepare(self, const pair[:, ::1] gram, Py_ssize_t size, double threshold, barred) except -1:
         cdef Py_ssize_t j, width = gram.shape[0], padded = round_up(width, STRIP)
         require(size <= width == gram.shape[1])
+        if self.memory is None or self.gram.shape[0] != width:
+            self.memory = new_vector(8 + 4 * padded + triangle_size(width), cnp.NPY_DOUBLE)
+        else:
+            memset(self.memory.data, 0, self.memory.shape[0] * sizeof(double))
         self.gram, self.size, self.threshold = gram, size, threshold
-        self.memory = new_vector(8 + 4 * padded + triangle_size(width), cnp.NPY_DOUBLE)
+        self.finished, self.rank, self.amplification = 0, 0, 0
         self.scale = <double*>round_up(<Py_ssize_t>self.memory.data, 64)  # the start of a cache line
         self.inverse, self.unexplained = self.scale + padded, self.scale + 2 * padded
         self.work, self.strips = self.scale + 3 * padded, self.scale + 4 * padded
@@ -43,12 +52,15 @@ cdef class Cholesky:
         for j in barred:
             require(0 <= j < size)
             self.inverse[j] = 0
-        if fold is not None:
-            fold(self._begin, range(0, width, <int>TASK_COLUMNS), self._finish)
-        while self.finished < width:
-            self._finish(self.finished, 0)
-        with nogil:
-            self.probe()
+        return 0
+
+    cdef int complete(self) except -1 nogil:
+        cdef Py_ssize_t work = 0
+        while self.finished < self.gram.shape[0]:
+            self.fill(self.finished, 0, self.finished + TASK_COLUMNS)
+            self.finished += TASK_COLUMNS
+            pause(&work, self.finished * self.finished * TASK_COLUMNS)
+        self.probe()
         return 0
 
     def _begin(self, Py_ssize_t first):
@@ -60,7 +72,7 @@ cdef class Cholesky:
                 self.fill(first, top, bottom)
         return bottom
 
-    cpdef _finish(self, Py_ssize_t first, Py_ssize_t top):
+    def _finish(self, Py_ssize_t first, Py_ssize_t top):
         with nogil:
             self.fill(first, top, first + TASK_COLUMNS)
         self.finished = first + TASK_COLUMNS
@@ -142,7 +154,7 @@ cdef class Cholesky:
         for j in range(self.size):
             coefficients[j] = plus(coefficients[j], widen(self.work[j] * self.scale[j]))
 
-    cpdef cnp.ndarray solve(self, cnp.ndarray rights, Py_ssize_t rounds):
+    def solve(self, cnp.ndarray rights, Py_ssize_t rounds):
         """Return a regression on the kept columns for each of `rights`, which begin as rows of the Gram matrix.
 
         Every round after the first refines them in 106 bits.
@@ -178,10 +190,12 @@ cdef class Cholesky:
             least = min(least, self.unexplained[j]) if self.scale[j] else least
         return least
 
-    cpdef bint clears(self, cnp.ndarray floors, Py_ssize_t first=0) except -1:
+    def clears(self, cnp.ndarray floor, Py_ssize_t first=0):
+        return self.is_above(<double*>vector_data(floor, cnp.NPY_DOUBLE, self.size), first)
+
+    cdef bint is_above(self, const double* floor, Py_ssize_t first) noexcept:
         """Tell whether every column from `first` on, but those of zeros, was kept, and lies well above the floor."""
         cdef Py_ssize_t j
-        cdef const double* floor = <double*>vector_data(floors, cnp.NPY_DOUBLE, self.size)
         for j in range(first, self.size):
             if self.scale[j] and not (self.inverse[j] and self.smallest > 16 * floor[j] * self.scale[j] ** 2):
                 return False

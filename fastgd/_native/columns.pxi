@@ -16,23 +16,19 @@ cdef inline int exponent_of(double size, int unit=0) noexcept nogil:
     return max(-LARGEST_EXPONENT, min(exponent + unit, LARGEST_EXPONENT))
 
 
-cpdef tuple survey(Py_ssize_t variables, Py_ssize_t targets, block, Py_ssize_t rows):
-    """Return (shift, exponent, weight exponent) that bring the columns to about 0 ± 1, from so many rows at most.
+cdef int place_columns(Panel panel, tuple block, Py_ssize_t rows, Scaling* scaling) except -1:
+    """Bring the columns to about 0 ± 1, judging by so many rows at most. The panel is a plain one that holds them.
 
     Each shift is the column's own value nearest its mean, so that a constant column becomes exactly zero, and whole
     numbers stay whole.
     """
-    cdef Panel panel = Panel(variables, targets, rows)
-    shifts, exponents = new_vector(variables + targets, cnp.NPY_DOUBLE), new_vector(variables + targets, cnp.NPY_INT)
-    cdef double* shift = <double*>cnp.PyArray_DATA(shifts)
-    cdef int* exponent = <int*>cnp.PyArray_DATA(exponents)
     cdef Py_ssize_t i, j
-    cdef double mean, distance, nearest, reach, heaviest = 0, weight = 0
+    cdef double mean, distance, nearest, reach, shift, heaviest = 0, weight = 0
     cdef const double* column
     panel.read(block)
     thin(&panel.reader, rows)
     if not panel.advance():
-        return shifts, exponents, 0
+        return 0
     cdef const double* weights = panel.row_weights()
     cdef double* shares = &panel.columns[panel.scratch, 0]
     for i in range(panel.rows):
@@ -41,17 +37,27 @@ cpdef tuple survey(Py_ssize_t variables, Py_ssize_t targets, block, Py_ssize_t r
         weight += weights[i] / heaviest
     for i in range(panel.rows):
         shares[i] = weights[i] / heaviest / weight
-    for j in range(variables + targets):
+    for j in range(panel.width - 1):
         column = &panel.columns[1 + j, 0]
-        mean, nearest, reach = dot(column, shares, panel.padded), INFINITY, 0
+        mean, nearest, reach, shift = dot(column, shares, panel.padded), INFINITY, 0, 0
         for i in range(panel.rows):
             if weights[i] > 0:
                 distance = fabs(column[i] / 2 - mean / 2)  # in halves, which cannot overflow
                 reach = max(reach, distance)
                 if not distance >= nearest:
-                    shift[j], nearest = column[i], distance
-        exponent[j] = exponent_of(reach) + 1 if reach > nearest else exponent_of(fabs(shift[j]))
-    return shifts, exponents, exponent_of(heaviest) // 2
+                    shift, nearest = column[i], distance
+        scaling.shift[j] = shift
+        scaling.exponent[j] = exponent_of(reach) + 1 if reach > nearest else exponent_of(fabs(shift))
+    scaling.weight_exponent = exponent_of(heaviest) // 2
+    return 0
+
+
+def survey(Py_ssize_t variables, Py_ssize_t targets, block, Py_ssize_t rows):
+    """Return the (shift, exponent, weight exponent) of `place_columns`."""
+    shift, exponent = new_vector(variables + targets, cnp.NPY_DOUBLE), new_vector(variables + targets, cnp.NPY_INT)
+    cdef Scaling scaling = Scaling(variables, targets, 1 + variables, <double*>shift.data, <int*>exponent.data, 0, NULL)
+    place_columns(Panel(variables, targets, rows), block, rows, &scaling)
+    return shift, exponent, scaling.weight_exponent
 
 
 def add_extent(Panel panel, block, double[:, ::1] out):
@@ -105,59 +111,30 @@ cpdef bint is_well_placed(const pair[:, ::1] sums, bint centred=True):
     return True
 
 
-cpdef cnp.ndarray rounding_floor(const pair[:, ::1] sums, basis, cnp.ndarray dtype_eps):
-    """Return, for [1, terms], the sum of squares below which a column's variation may be only rounding.
-
-    A variable's is set by its dtype and its size before centring. A term inherits the worse share of its two factors.
-    """
-    cdef const Py_ssize_t[:, ::1] recipes = basis.recipes
-    cdef Py_ssize_t j, factor, variables = len(dtype_eps)
-    cdef Py_ssize_t size = 1 + variables + (0 if recipes is None else recipes.shape[0])
+cdef int write_floor(const pair[:, ::1] sums, const Scaling* scaling, cnp.ndarray dtype_eps, double* floor) except -1:
+    """A variable's is set by its dtype and its size before centring. A term inherits the worse share of its factors."""
+    cdef Py_ssize_t j, factor, variables = scaling.variables
     cdef const double* eps = <double*>vector_data(dtype_eps, cnp.NPY_DOUBLE, variables)
-    cdef const double* shift = <double*>vector_data(basis.shift, cnp.NPY_DOUBLE, variables + sums.shape[0] - size)
-    cdef const int* exponent = <int*>vector_data(basis.exponent, cnp.NPY_INT, variables + sums.shape[0] - size)
     cdef double centre, squares
-    require(size <= sums.shape[0])
-    floors = new_vector(size, cnp.NPY_DOUBLE)
-    cdef double* floor = <double*>cnp.PyArray_DATA(floors)
-    for j in range(size):
+    require(scaling.size <= sums.shape[0] == sums.shape[1])
+    for j in range(scaling.size):
         squares = sums[j, j].real
         floor[j] = NOISE * squares
         if 0 < j <= variables:
             # Mostly by the squares about the mean, so that the rank does not depend on which rows set the shift.
             floor[j] = NOISE * max(squares, 1.5 * (squares - sums[j, 0].real ** 2 / sums[0, 0].real))
-            centre = ldexp(shift[j - 1], -exponent[j - 1])
+            centre = centre_of(scaling, j - 1)
             squares += centre * (2 * sums[j, 0].real + centre * sums[0, 0].real)
             floor[j] += (ROUNDING_MARGIN * eps[j - 1]) ** 2 * max(squares, 0)
         elif j and squares > 0:
-            for factor in recipes[j - 1 - variables]:
+            for factor in scaling.recipes[2 * (j - 1 - variables):2 * (j - variables)]:
                 floor[j] = max(floor[j], squares * floor[factor] / sums[factor, factor].real)
-    return floors
+    return 0
 
 
-def unshift(cnp.ndarray centred, basis, cnp.ndarray moves):
-    """Return each target's theta in the user's units. `moves` are those by which the terms follow a shift of X."""
-    cdef const Py_ssize_t[:, ::1] recipes = basis.recipes
-    cdef Py_ssize_t j, k, targets = len(centred), size = cnp.PyArray_SIZE(centred) // targets
-    cdef Py_ssize_t variables = size - 1 - (0 if recipes is None else recipes.shape[0])
-    cdef const double* shift = <double*>vector_data(basis.shift, cnp.NPY_DOUBLE, variables + targets)
-    cdef const int* exponent = <int*>vector_data(basis.exponent, cnp.NPY_INT, variables + targets)
-    cdef const Py_ssize_t* move = <Py_ssize_t*>vector_data(moves, cnp.NPY_INTP, 3 * len(moves))
-    copy, gains = cnp.PyArray_NewCopy(centred, cnp.NPY_CORDER), new_vector(size, cnp.NPY_INT)
-    result = new_matrix(targets, size, cnp.NPY_DOUBLE)
-    cdef wide* raw = <wide*>vector_data(copy, cnp.NPY_CDOUBLE, targets * size)
-    cdef int* gain = <int*>cnp.PyArray_DATA(gains)
-    cdef double* theta = <double*>cnp.PyArray_DATA(result)
-    cdef Py_ssize_t to, source, variable
-    for j in range(1, size):
-        k = j - 1 - variables
-        gain[j] = exponent[j - 1] if k < 0 else gain[recipes[k, 0]] + gain[recipes[k, 1]]
-    for k in range(variables, variables + targets):
-        for j in range(len(moves) - 1, -1, -1):
-            source, to, variable = move[3 * j], move[3 * j + 1], move[3 * j + 2]
-            raw[to] = plus(raw[to], times(raw[source], widen(-ldexp(shift[variable], -exponent[variable]))))
-        raw[0] = plus(raw[0], widen(ldexp(shift[k], -exponent[k])))
-        for j in range(size):
-            theta[j] = ldexp(raw[j].high, exponent[k] - gain[j])
-        raw, theta = raw + size, theta + size
-    return result
+def rounding_floor(const pair[:, ::1] sums, basis, cnp.ndarray dtype_eps):
+    """Return, for [1, terms], the sum of squares below which a column's variation may be only rounding."""
+    cdef Scaling scaling = scaling_of(basis, len(basis.shift) - len(dtype_eps))
+    floor = new_vector(scaling.size, cnp.NPY_DOUBLE)
+    write_floor(sums, &scaling, dtype_eps, <double*>floor.data)
+    return floor

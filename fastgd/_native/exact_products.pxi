@@ -102,34 +102,47 @@ cdef void mix(
         high[i], low[i] = value.high, value.low
 
 
+cdef int add_exact_rows(
+    Panel panel, Py_ssize_t first, pair[:, ::1] out, const double[:, ::1] mixtures, double[:, ::1] norms,
+    Py_ssize_t* used
+) except -1 nogil:
+    cdef Py_ssize_t i, j, last = out.shape[1], work = 0
+    while panel.advance():
+        panel.weigh()
+        measure(panel, 0, min(last, panel.width), norms)
+        for j in range(panel.width, last):
+            mix(panel, &mixtures[j - panel.width, 0], j, norms, used)
+        measure(panel, panel.width, last, norms)
+        j = 0
+        while j < last:
+            i = max(first, j)
+            while i < last:
+                if i + EXACT_ROWS <= last:
+                    add_exact_tile(EXACT_ROWS, panel, i, j, norms, first, out)
+                else:
+                    add_exact_tile(1, panel, i, j, norms, first, out)
+                i += EXACT_ROWS
+            j += 4
+        pause(&work, WIDE_WORK * panel.rows * out.shape[0] * last)
+    return 0
+
+
 cpdef add_exact_products(Panel panel, block, Py_ssize_t first, pair[:, ::1] out, const double[:, ::1] mixtures=None):
     """Add a block to `out`, a band of the products' lower triangle from row `first` to the diagonal.
 
     Each row of `mixtures` defines one more column, as a combination of the panel's own.
     """
-    cdef Py_ssize_t i, j, last = out.shape[1], work = 0
-    cdef double[:, ::1] norms = new_matrix(last + 4, LANES + 1, cnp.NPY_DOUBLE)
+    cdef Py_ssize_t last = out.shape[1]
+    room = new_matrix(last + 4, LANES + 1, cnp.NPY_DOUBLE)
     listing = new_vector(panel.width, cnp.NPY_INTP) if panel.spare else None
+    cdef double[:, ::1] norms = borrow(room, SOME_DOUBLES)
     cdef Py_ssize_t* used = <Py_ssize_t*>cnp.PyArray_DATA(listing) if panel.spare else NULL
     require(panel.exact and 0 <= first == last - out.shape[0] and last <= panel.width + panel.spare)
     require(not panel.spare or mixtures.shape[0] == panel.spare and mixtures.shape[1] == panel.width)
     panel.needed = max(min(last, panel.width), panel.origin + 1)
     panel.read(block)
-    with nogil:
-        while panel.advance():
-            panel.weigh()
-            measure(panel, 0, min(last, panel.width), norms)
-            for j in range(panel.width, last):
-                mix(panel, &mixtures[j - panel.width, 0], j, norms, used)
-            measure(panel, panel.width, last, norms)
-            j = 0
-            while j < last:
-                i = max(first, j)
-                while i < last:
-                    if i + EXACT_ROWS <= last:
-                        add_exact_tile(EXACT_ROWS, panel, i, j, norms, first, out)
-                    else:
-                        add_exact_tile(1, panel, i, j, norms, first, out)
-                    i += EXACT_ROWS
-                j += 4
-            pause(&work, WIDE_WORK * panel.rows * out.shape[0] * last)
+    if WIDE_WORK * panel.reader.rows * out.shape[0] * last < BRIEF_WORK:
+        add_exact_rows(panel, first, out, mixtures, norms, used)
+    else:
+        with nogil:
+            add_exact_rows(panel, first, out, mixtures, norms, used)

@@ -14,6 +14,7 @@ cdef void scale_rows(
 
 
 @cython.final
+@cython.no_gc
 cdef class Panel:
     """A window that slides down a block of rows, and holds them as the float64 columns [1, terms of X, y, spare].
 
@@ -22,6 +23,7 @@ cdef class Panel:
     is padded with zeros to a whole number of vectors.
     """
 
+    cdef cnp.ndarray room
     cdef double[:, ::1] columns, lows
     cdef const Py_ssize_t[:, ::1] recipes  # the two earlier columns whose product is each term of degree 2 and up
     cdef Affine* affine
@@ -33,7 +35,7 @@ cdef class Panel:
     cdef readonly Py_ssize_t counted  # rows of positive weight that `weigh` has seen
 
     cdef Reader reader
-    cdef list arrays  # that the reader points into
+    cdef tuple arrays  # holds all that the reader points into
     cdef Py_ssize_t start, rows, padded
     cdef Ahead ahead
     cdef Lines lines  # X, for kernel.pyx
@@ -54,33 +56,33 @@ cdef class Panel:
         self.zeros = self.width + spare
         self.weights = self.zeros + 4
         self.scratch = self.weights + 1
-        self.columns = aligned_matrix((1 + exact) * (self.scratch + 2), self.height)
+        self.room = new_room((1 + exact) * (self.scratch + 2), self.height)
+        self.columns = aligned_view(borrow(self.room, SOME_DOUBLES))
         self.lows = self.columns[exact * (self.scratch + 2):]
         self.pitch = self.columns.strides[0] // sizeof(double)
         self.affine = <Affine*>resized(NULL, self.scratch * (sizeof(Affine) + sizeof(double)))
         self.remainders = <double*>(self.affine + self.scratch)
         for j in range(self.scratch):
             self.affine[j], self.remainders[j] = Affine(1, 0), 0
+        cdef Scaling scaling
         if basis is not None:
-            self.origin = basis.origin
-            self.affine[self.weights].factor = ldexp(1, -2 * basis.weight_exponent)
-            self.adopt(basis.shift, basis.exponent)
+            scaling, self.origin = scaling_of(basis, targets), basis.origin
+            require(scaling.variables == variables and 0 <= self.origin < self.width)
+            self.adopt(&scaling)
 
     def __dealloc__(self):
         PyMem_Free(self.affine)
         PyMem_Free(self.reader.runs)
         PyMem_Free(self.ahead.spans)
 
-    cdef int adopt(self, cnp.ndarray shifts, cnp.ndarray exponents) except -1:
-        cdef Py_ssize_t k, j, count = self.variables + self.targets
-        cdef const double* shift = <double*>vector_data(shifts, cnp.NPY_DOUBLE, count)
-        cdef const int* exponent = <int*>vector_data(exponents, cnp.NPY_INT, count)
-        for k in range(count):
+    cdef void adopt(self, const Scaling* scaling) noexcept:
+        """Begin anew, in another basis of the same terms."""
+        cdef Py_ssize_t k, j
+        for k in range(self.variables + self.targets):
             j = 1 + k if k < self.variables else self.target(k - self.variables)
-            self.affine[j].factor = ldexp(1, -exponent[k])
-            self.remainders[j] = -shift[k] * self.affine[j].factor
-            self.affine[j].offset = 0 if self.exact else self.remainders[j]
-        return require(0 <= self.origin < self.width)
+            self.remainders[j] = -centre_of(scaling, k)
+            self.affine[j] = Affine(scaled(1, -scaling.exponent[k]), 0 if self.exact else self.remainders[j])
+        self.affine[self.weights].factor, self.counted = scaled(1, -2 * scaling.weight_exponent), 0
 
     cdef inline Py_ssize_t target(self, Py_ssize_t k) noexcept nogil:
         return 1 + self.terms + k if k < self.targets else self.zeros
@@ -91,7 +93,7 @@ cdef class Panel:
     cdef int read(self, tuple block) except -1:
         """Move to the top of a block."""
         X, y, weights = block
-        self.arrays, self.reader.count, self.reader.rows = [], 0, -1
+        self.arrays, self.reader.count, self.reader.rows = block, 0, -1
         self.start = self.rows = 0
         self.list_runs(X, 1, self.variables)
         self.list_runs(y, 1 + self.terms, self.targets)
@@ -107,8 +109,9 @@ cdef class Panel:
     cdef int list_runs(self, arrays, Py_ssize_t column, Py_ssize_t count) except -1:
         cdef Py_ssize_t end = column + count
         for array in arrays:
-            self.arrays.append(array if is_native(array) else array.astype("float64"))
-            column += add_runs(&self.reader, self.arrays[len(self.arrays) - 1], column, end)
+            if not is_native(array):
+                self.arrays += (array := array.astype("float64"),)
+            column += add_runs(&self.reader, array, column, end)
         return require(column == end)
 
     cdef Py_ssize_t read_lines(self, tuple block) except -1:
@@ -123,7 +126,7 @@ cdef class Panel:
             self.lines.copied_from = &self.ahead
             return self.terms
         self.read(((), y, weights))
-        self.arrays.append(X)
+        self.arrays += (X,)
         require(height_in_place(X) and find_lines(X[0], &self.lines) and self.reader.rows in (-1, self.lines.rows))
         self.reader.rows = self.lines.rows
         if len(X) > 1:

@@ -63,6 +63,7 @@ cpdef double products_cost(Py_ssize_t first, Py_ssize_t last):
 
 
 @cython.final
+@cython.no_gc
 cdef class Band:
     """Rows `first` to `last` of the products: of their lower triangle, or of the staircase of some monomials."""
 

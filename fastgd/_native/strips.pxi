@@ -50,7 +50,8 @@ cdef void substitute(const double* strips, const double* inverse, Py_ssize_t siz
 
     The strips hold zeros for U's diagonal, and `inverse` its inverse. Where that is zero, so is the result.
     """
-    cdef Py_ssize_t k, left = 0
+    cdef Py_ssize_t j, k, left = 0
+    cdef double rest
     cdef const double* strip
     cdef double part[STRIP]  # of x; a copy, which no store to x can change, so it stays in the registers
     while left < size:
@@ -60,8 +61,10 @@ cdef void substitute(const double* strips, const double* inverse, Py_ssize_t siz
             add_scaled(part, -x[k], strip + k * STRIP, STRIP)
         memcpy(x + left, part, sizeof(part))
         for k in range(left, min(left + STRIP, size)):
-            x[k] *= inverse[k]
-            add_scaled(x + left, -x[k], strip + k * STRIP, STRIP)
+            rest = x[k]  # one at a time, since a vector would wait on each store to x
+            for j in range(left, k):
+                rest -= strip[j * STRIP + k - left] * x[j]
+            x[k] = rest * inverse[k]
         left += STRIP
     for k in range(size, left):
         x[k] = 0
@@ -69,7 +72,10 @@ cdef void substitute(const double* strips, const double* inverse, Py_ssize_t siz
         left -= STRIP
         strip = strips + strip_start(left)
         for k in range(min(left + STRIP, size) - 1, left - 1, -1):
-            x[k] = (x[k] - dot(strip + k * STRIP, x + left, STRIP)) * inverse[k]
+            rest = x[k]
+            for j in range(min(left + STRIP, size) - 1, k, -1):
+                rest -= strip[k * STRIP + j - left] * x[j]
+            x[k] = rest * inverse[k]
         memcpy(part, x + left, sizeof(part))
         for k in range(left):
             x[k] -= dot(strip + k * STRIP, part, STRIP)

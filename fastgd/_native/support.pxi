@@ -12,8 +12,15 @@ from libc.string cimport memset
 
 cnp.import_array()
 
+ctypedef double complex pair  # holds a 106-bit number; see wide.pxi
+
+ctypedef fused summand:
+    double
+    pair
+
 cdef enum:
     WORK_BETWEEN_PAUSES = 400_000_000  # multiplications: 10 to 50 ms, so Ctrl-C is prompt and the GIL is left alone
+    BRIEF_WORK = 500_000  # multiplications, about 10 µs, for which the GIL is kept: letting go of it would show
     WIDE_WORK = 32  # what one in 106 bits counts for
     MARGIN = 16  # doubles about what one thread writes, so that no other thread's data shares those cache lines
 
@@ -55,11 +62,31 @@ cdef inline cnp.ndarray new_matrix(cnp.npy_intp rows, cnp.npy_intp columns, int 
     return cnp.PyArray_ZEROS(2, shape, kind, 0)
 
 
-cdef double[:, ::1] aligned_matrix(Py_ssize_t rows, Py_ssize_t columns):
-    """Return zeros whose rows each start a cache line, an odd number of lines apart to spread over the cache."""
-    cdef double[:, ::1] room = new_matrix(rows, round_up(columns, 16) + 8, cnp.NPY_DOUBLE)
+cdef inline cnp.ndarray new_room(Py_ssize_t rows, Py_ssize_t columns):
+    """Return zeros for `aligned_view`, in rows that are an odd number of cache lines apart to spread over the cache."""
+    return new_matrix(rows, round_up(columns, 16) + 8, cnp.NPY_DOUBLE)
+
+
+cdef inline double[:, ::1] aligned_view(double[:, ::1] room) noexcept:
+    """Return the part in which each row starts a cache line."""
     cdef Py_ssize_t skip = (-<size_t>&room[0, 0]) % 64 // sizeof(double)
-    return room[:, skip:skip + round_up(columns, 16)]
+    return room[:, skip:skip + room.shape[1] - 8]
+
+
+cdef double[:, ::1] aligned_matrix(Py_ssize_t rows, Py_ssize_t columns):
+    return aligned_view(new_room(rows, columns))
+
+
+cdef double[:, ::1] SOME_DOUBLES = new_matrix(1, 1, cnp.NPY_DOUBLE)
+cdef pair[:, ::1] SOME_PAIRS = new_matrix(1, 1, cnp.NPY_CDOUBLE)
+
+
+cdef inline summand[:, ::1] borrow(cnp.ndarray matrix, summand[:, ::1] like) noexcept:
+    """Return a view of a new matrix in a tenth of the usual time. The view does not keep the matrix alive."""
+    cdef summand[:, ::1] view = like
+    view._data, view.strides[0] = matrix.data, matrix.shape[1] * sizeof(summand)
+    view.shape[0], view.shape[1] = matrix.shape[0], matrix.shape[1]
+    return view
 
 
 cdef inline bint is_single(values):

@@ -1,12 +1,6 @@
 # 106-bit ("wide") arithmetic: a number is the unevaluated sum of two doubles.
 # NumPy holds one as a complex128, which has the same layout; fastgd/_native/wide.py gives such arrays their operators.
 
-ctypedef double complex pair
-
-ctypedef fused summand:
-    double
-    pair
-
 cdef struct wide:
     double high
     double low

@@ -11,6 +11,7 @@ from fastgd._native import kernel
 
 Floats = NDArray[np.float64]
 Pairs = NDArray[np.complex128]
+_PAIR = np.dtype(np.complex128)
 
 
 class Wide:
@@ -24,7 +25,7 @@ class Wide:
     __array_ufunc__ = None  # so that NumPy never applies complex arithmetic
 
     def __init__(self, values: ArrayLike) -> None:
-        self.pairs: Pairs = np.asarray(values, dtype=np.complex128)
+        self.pairs: Pairs = np.asarray(values, _PAIR)
 
     @classmethod
     def zeros(cls, *shape: int) -> Wide:

@@ -15,7 +15,7 @@ from fastgd._sources.basis import Basis, exponent_of
 from fastgd._sources.partitions import Partitions, Source, open_source
 from fastgd._sources.precision import sum_products
 from fastgd._sources.rows import Rows, join_column_sums
-from fastgd._sources.table import FLOAT64, Array, Table, uniform_eps
+from fastgd._sources.table import Array, Table
 from fastgd._sources.terms import Terms, require_memory, terms_of
 
 FORMAT = 2
@@ -223,21 +223,18 @@ def _merge(a: Summed, b: Summed) -> Summed:
     return Summed(a.moments + b.moments, both)
 
 
-def plain_moments(terms: Terms, sums: Pairs, count: int, basis: Basis) -> Moments:
-    """Return the moments of a float64 X without names, and a vector y."""
+def assemble(terms: Terms, sums: Pairs, count: int, basis: Basis, *origin: Any) -> Moments:
+    """`origin` is the eps, dtype and names of X, and the names of y and whether it is a vector."""
     moments = object.__new__(Moments)
     moments.sums, moments.n_rows, moments.basis, moments.terms = Wide(sums), count, basis, terms
-    moments.eps, moments.dtype, moments.y_is_vector = uniform_eps("d", terms.variables), FLOAT64, True
-    moments.feature_names = moments.target_names = None
+    moments.eps, moments.dtype, moments.feature_names, moments.target_names, moments.y_is_vector = origin
     return moments
 
 
 def moments_from(rows: Rows, terms: Terms, sums: Pairs, count: int, basis: Basis) -> Moments:
-    assert rows.y is not None
-    X, moments = rows.X, plain_moments(terms, sums, count, basis)
-    moments.eps, moments.dtype, moments.feature_names = X.eps, X.dtype, X.names
-    moments.y_is_vector, moments.target_names = rows.y.is_vector, _target_names(rows.y)
-    return moments
+    X, y = rows.X, rows.y
+    assert y is not None
+    return assemble(terms, sums, count, basis, X.eps, X.dtype, X.names, _target_names(y), y.is_vector)
 
 
 def _target_names(y: Table) -> list[str] | None:

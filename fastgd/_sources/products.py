@@ -30,9 +30,7 @@ class Products(NamedTuple):
 def float_products(rows: Rows, basis: Basis) -> Products:
     width, variables = rows.width(basis), rows.X.n_columns
     if rows.in_place and width <= ONE_CALL:
-        sums = np.zeros((width, width), np.complex128)
-        counted = kernel.sum_block(rows.whole(), rows.n_rows, variables, rows.n_targets, basis, rows.n_jobs, sums)
-        return Products(sums, counted, basis)
+        return Products(*kernel.sum_block(rows.whole(), rows.n_rows, rows.n_targets, basis, rows.n_jobs), basis)
     height = kernel.products_height(width, variables)
     monomials = kernel.repeated_monomials(variables, basis.recipes, rows.n_rows)
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from fastgd._native import kernel
 from fastgd._sources.arrays import read_array
 from fastgd._sources.rows import Rows
 from fastgd._sources.sparse import SparseRows
@@ -36,10 +37,8 @@ def read_rows(
     X: Any, y: Any = None, weights: Any = None, n_jobs: int | None = None, *, may_be_empty: bool = False
 ) -> Rows:
     """Check all that needs no pass over the values. The passes themselves notice NaN, infinity and negative weights."""
-    if type(X) is type(y) is np.ndarray and X.dtype is y.dtype is FLOAT64 and X.ndim == 2 and weights is None:
-        n, p = X.shape
-        if n and p and y.shape == (n,):  # the usual case, in a third of the time: that shows in the smallest fits
-            return Rows(Table([X], n, p, _PLAIN), Table([y], n, 1, _PLAIN, None, True), None, n_jobs)
+    if weights is None and (p := kernel.plain_columns(X, y)):  # the usual case, in a third of the time
+        return Rows(Table([X], len(X), p, _PLAIN), Table([y], len(y), 1, _PLAIN, None, True), None, n_jobs)
     y = None if y is None else read_table(y, "y")
     if type(X) is not np.ndarray and is_sparse(X):
         if X.dtype.kind == "c":
