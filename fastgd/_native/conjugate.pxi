@@ -11,7 +11,7 @@ cdef inline double inner(const double* a, const double* b, Py_ssize_t length) no
 
 @cython.final
 cdef class Conjugate:
-    """Moves `point` in place, until each gradient, times `metric`, has shrunk by its `tolerance`.
+    """Moves `point` in place, until each gradient, times any `metric`, has shrunk by its `tolerance`.
 
     Each gradient is made orthogonal to the first `memory` of them, as it would be without rounding.
     """
@@ -32,7 +32,8 @@ cdef class Conjugate:
         self.gradient, self.direction = slope.copy(), -slope.copy()
         self.point, self.slope, self.heading = point, self.gradient, self.direction
         self.metric, self.size = metric, size
-        require(self.slope.shape[0] == tolerance.shape[0] == targets and self.slope.shape[1] == metric.shape[0] == size)
+        require(self.slope.shape[0] == tolerance.shape[0] == targets and self.slope.shape[1] == size)
+        require(metric is None or metric.shape[0] == size)
         self.seen = new_matrix(targets * memory, size, cnp.NPY_DOUBLE).reshape(targets, memory, size)
         self.squares, self.steepest, self.goal = new_matrix(3, targets, cnp.NPY_DOUBLE)
         self.measured, self.unfinished = new_vector(size, cnp.NPY_DOUBLE), new_vector(targets, cnp.NPY_UINT8)
@@ -87,11 +88,18 @@ cdef class Conjugate:
     cdef void turn(self, Py_ssize_t k, double share) noexcept nogil:
         """Head downhill, plus a share of the last direction."""
         cdef Py_ssize_t j
+        cdef double* heading = &self.heading[k, 0]
+        cdef const double* slope = &self.slope[k, 0]
         for j in range(self.size):
-            self.heading[k, j] = share * self.heading[k, j] - self.slope[k, j]
+            heading[j] = share * heading[j] - slope[j]
 
     cdef double squares_in_metric(self, Py_ssize_t k) noexcept nogil:
+        if self.metric is None:
+            return self.squares[k]
         cdef Py_ssize_t j
+        cdef double* measured = &self.measured[0]
+        cdef const double* slope = &self.slope[k, 0]
+        cdef const double* metric = &self.metric[0]
         for j in range(self.size):
-            self.measured[j] = self.slope[k, j] * self.metric[j]
-        return inner(&self.measured[0], &self.measured[0], self.size)
+            measured[j] = slope[j] * metric[j]
+        return inner(measured, measured, self.size)

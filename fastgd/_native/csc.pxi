@@ -32,7 +32,7 @@ def gather_rows(
     const position[::1] begin, const position[::1] limit, const position[::1] indices, Values values,
     Py_ssize_t first, Py_ssize_t last
 ):
-    """Return the rows from `first` up to `last` as CSR, and where they end in each column, which is by its `limit`."""
+    """Return the rows from `first` up to `last` as CSR, and their `end` in each column, which stops at its `limit`."""
     cdef Py_ssize_t i, j, k, stop
     row_starts, ends = new_positions(last - first + 2, &begin[0]), new_positions(begin.shape[0], &begin[0])
     cdef position[::1] places = row_starts, end = ends
@@ -61,15 +61,16 @@ def gather_rows(
 
 
 def add_csc_extent(
-    const position[::1] begin, const position[::1] end, const position[::1] indices, Py_ssize_t first, Values values,
-    const double[::1] weights, double[:, ::1] out
+    const position[::1] begin, const position[::1] end, const position[::1] indices, Py_ssize_t first, Py_ssize_t last,
+    Values values, const double[::1] weights, double[:, ::1] out
 ):
-    """Do as add_csr_extent does, for the rows from `first` on."""
+    """Do as add_csr_extent does, for the rows from `first` up to `last`."""
     cdef Py_ssize_t j, k
     cdef bint weighted = weights is not None
     cdef ColumnExtent column  # a copy, which can stay in registers
     cdef const double* entry
     require(out.shape[0] == begin.shape[0] == end.shape[0] and out.shape[1] == 8)
+    require(not weighted or weights.shape[0] == last - first)
     with nogil:
         for j in range(out.shape[0]):
             column, entry = (<ColumnExtent*>&out[j, 0])[0], values.read(begin[j], end[j])
@@ -78,7 +79,7 @@ def add_csc_extent(
             (<ColumnExtent*>&out[j, 0])[0] = column
 
 
-cdef inline void prefetch_column(
+cdef inline inlined prefetch_column(
     const position* indices, Values values, const position[::1] begin, const position[::1] end, Py_ssize_t j
 ) noexcept nogil:
     """Ask for the top of a later column: the gaps between the ranges keep the processor from reading ahead."""
@@ -89,48 +90,75 @@ cdef inline void prefetch_column(
 
 
 cdef int multiply_columns(
-    const position[::1] begin, const position[::1] end, const position* row, Py_ssize_t first, Values values,
-    Product product, targets* out
+    const position[::1] begin, const position[::1] end, const position[::1] indices, Values values,
+    const double[::1] shifts, lanes* by_column, lanes* by_row, bint transposed
 ) except -1 nogil:
-    cdef Py_ssize_t i, j, k
-    cdef const targets* slopes = <const targets*>product.theta + 1
-    cdef targets* sums = <targets*>product.sums
-    cdef targets* by_row = out - first
-    cdef targets value, squares, pulls, intercept = (<const targets*>product.theta)[0]
+    """by_row += X @ by_column, or by_column += X.T @ by_row. Any `shifts` are taken from the columns' entries."""
+    cdef Py_ssize_t j, k
+    cdef const position* row = &indices[0] if indices.shape[0] else NULL
     cdef const double* entry
     cdef double shift
-    for i in range(product.rows):
-        out[i] += intercept
-    for j in range(product.columns):
+    cdef lanes value
+    for j in range(begin.shape[0]):
         prefetch_column(row, values, begin, end, j + 2)
-        entry, shift, value = values.read(begin[j], end[j]), product.shift[j] if product.shift else 0, slopes[j]
-        for k in range(begin[j], end[j]):
-            by_row[row[k]] += (entry[k] - shift) * value
-    if not sums:
-        return 0
-    squares, pulls = sums[0], sums[1]
-    for i in range(product.rows):
-        value = product.weights[i] * out[i] if product.weights else out[i]
-        squares, pulls, out[i] = squares + value * out[i], pulls + value, value
+        entry, shift, value = values.read(begin[j], end[j]), 0 if shifts is None else shifts[j], by_column[j]
+        if transposed:
+            for k in range(begin[j], end[j]):
+                value += (entry[k] - shift) * by_row[row[k]]
+            by_column[j] = value
+        else:
+            for k in range(begin[j], end[j]):
+                by_row[row[k]] += (entry[k] - shift) * value
+    return 0
+
+
+cdef void weigh_residuals(Panel panel, lanes* residuals, lanes* sums) noexcept nogil:
+    """Multiply them by the panel's weights, and add their products with [themselves, 1] to the sums."""
+    cdef Py_ssize_t i
+    cdef const double* weights = panel.row_weights()
+    cdef lanes pull, squares = sums[0], pulls = sums[1]
+    for i in range(panel.rows):
+        pull = weights[i] * residuals[i]
+        squares, pulls, residuals[i] = squares + pull * residuals[i], pulls + pull, pull
     sums[0], sums[1] = squares, pulls
-    for j in range(product.columns if product.with_gradient else 0):
-        prefetch_column(row, values, begin, end, j + 2)
-        entry, shift, value = values.read(begin[j], end[j]), product.shift[j] if product.shift else 0, sums[2 + j]
-        for k in range(begin[j], end[j]):
-            value += (entry[k] - shift) * by_row[row[k]]
-        sums[2 + j] = value
+
+
+cdef int multiply_pair(
+    const position[::1] begin, const position[::1] end, const position[::1] indices, Py_ssize_t first, Values values,
+    StoredTheta theta, Py_ssize_t pair, Panel panel, double[:, ::1] sums, cnp.ndarray out, lanes* residuals
+) except -1 nogil:
+    cdef Targets targets = theta.pair(pair, sums)
+    cdef lanes* by_row = residuals - first
+    panel.seek(0, panel.reader.rows)
+    while panel.advance():
+        theta.start_residuals(pair, panel, <double*>(residuals + panel.start))
+    multiply_columns(begin, end, indices, values, theta.entrywise, <lanes*>targets.theta + 1, by_row, False)
+    panel.seek(0, panel.reader.rows)
+    while panel.advance():
+        if out is None:
+            weigh_residuals(panel, residuals + panel.start, <lanes*>targets.sums)
+        else:
+            theta.write(pair, panel, <double*>(residuals + panel.start), out)
+            targets.sums[0] += 0 if all_finite(<double*>(residuals + panel.start), panel.rows * theta.lanes) else NAN
+    if targets.with_gradient:
+        multiply_columns(begin, end, indices, values, theta.entrywise, <lanes*>targets.sums + 2, by_row, True)
     return 0
 
 
 def multiply_csc(
-    const position[::1] begin, const position[::1] end, const position[::1] indices, Py_ssize_t first, Values values,
-    Product product
+    const position[::1] begin, const position[::1] end, const position[::1] indices, Py_ssize_t first, Py_ssize_t last,
+    Values values, StoredTheta theta, Panel panel, block, double[:, ::1] sums, cnp.ndarray out
 ):
-    """Do as multiply_csr does, for the rows from `first` on. If there are sums, `out` is left weighted."""
-    cdef const position* row = &indices[0] if indices.shape[0] else NULL
-    require(begin.shape[0] == end.shape[0] == product.columns)
+    """Do as multiply_csr does, for the rows from `first` up to `last`."""
+    cdef Py_ssize_t pair
+    cdef cnp.npy_intp size = (last - first) * theta.lanes
+    room = cnp.PyArray_EMPTY(1, &size, cnp.NPY_DOUBLE, 0)
+    cdef double* residuals = <double*>cnp.PyArray_DATA(room)
+    require(begin.shape[0] == end.shape[0] == theta.columns)
+    theta.begin(panel, block, last - first, sums, out)
     with nogil:
-        if product.count == 1:
-            multiply_columns(begin, end, row, first, values, product, product.out)
-        else:
-            multiply_columns(begin, end, row, first, values, product, <duo*>product.out)
+        for pair in range(sums.shape[0]):
+            if theta.lanes == 1:
+                multiply_pair(begin, end, indices, first, values, theta, pair, panel, sums, out, residuals)
+            else:
+                multiply_pair(begin, end, indices, first, values, theta, pair, panel, sums, out, <duo*>residuals)

@@ -3,10 +3,6 @@
 # `starts` are those of some rows. Beside `Values`, the indices are the whole matrix's. Beside an array of values, both
 # begin at those rows' first entry.
 
-cdef enum:
-    READ_ROWS = 64  # whose values are converted at a time
-    FAR_AHEAD = 512  # entries; each mispredicted length stops the processor from reading ahead by itself
-
 
 def has_valid_indices(const position[::1] starts, const position[::1] indices, Py_ssize_t width):
     """Tell whether some lines start in order within the whole matrix's `indices`, and keep those under `width`."""
@@ -26,69 +22,114 @@ def add_csr_extent(
     const position[::1] starts, const position[::1] indices, Values values, const double[::1] weights,
     double[:, ::1] out
 ):
-    """Note each stored entry in its column's row of `out`, which is an ColumnExtent."""
-    cdef Py_ssize_t k, top = 0, bottom, rows = starts.shape[0] - 1, last = indices.shape[0] - 1
-    cdef Py_ssize_t step = 1 if weights is not None else READ_ROWS  # rows that share a weight
+    """Note each stored entry in its column's row of `out`, which is a ColumnExtent."""
+    cdef Py_ssize_t k, i = 0, last, rows = starts.shape[0] - 1, first = starts[0], stop = starts[rows]
+    cdef bint weighted = weights is not None
     cdef const double* entry
     cdef ColumnExtent* columns = <ColumnExtent*>&out[0, 0]
-    require(out.shape[1] == 8 and (step > 1 or weights.shape[0] == rows))
+    require(out.shape[1] == 8 and (not weighted or weights.shape[0] == rows))
     with nogil:
-        while top < rows:
-            bottom = min(top + step, rows)
-            entry = values.read(starts[top], starts[bottom])
-            for k in range(starts[top], starts[bottom]):
-                prefetch(columns + indices[min(k + 16, last)])
-                note_entry(columns + indices[k], entry[k], weights[top] if step == 1 else 1)
-            top = bottom
+        while first < stop:
+            last = starts[i + 1] if weighted else min(first + 1024, stop)  # without weights, the rows do not matter
+            entry = values.read(first, last)
+            for k in range(first, last):
+                prefetch(columns + indices[min(k + 16, stop - 1)])
+                prefetch(entry + k + 512)
+                note_entry(columns + indices[k], entry[k], weights[i] if weighted else 1)
+            first, i = last, i + 1
 
 
-cdef inline void multiply_rows(
-    const position* starts, const position* column, const double* entry, Py_ssize_t top, Py_ssize_t bottom,
-    Product product, targets* out
+cdef inline inlined multiply_rows_of_length(
+    const Py_ssize_t length, ByLength* order, const position* starts, const position* indices, const double* values,
+    Targets targets, const double* weights, lanes* out
 ) noexcept nogil:
-    cdef Py_ssize_t i, k, first, last = starts[top]
-    cdef const targets* slopes = <const targets*>product.theta + 1
-    cdef targets intercept = (<const targets*>product.theta)[0]
-    cdef targets* sums = <targets*>product.sums
-    cdef targets* gradient = sums + 2 if product.with_gradient else NULL
-    cdef const double* weights = product.weights
-    cdef targets value, pull
-    for i in range(top, bottom):
-        first, last, value = last, starts[i + 1], out[i] + intercept
-        prefetch(entry + first + FAR_AHEAD)
-        prefetch(entry + first + FAR_AHEAD + 8)
-        prefetch(column + first + FAR_AHEAD)
-        for k in range(first, last):
+    cdef Py_ssize_t i, k, count, ahead = order.ahead
+    cdef const cnp.uint8_t* row = order.rows[length]
+    cdef const cnp.uint8_t* end = order.ends[length]
+    cdef const lanes* slopes = <const lanes*>targets.theta + 1
+    cdef lanes* sums = <lanes*>targets.sums
+    cdef lanes* gradient = sums + 2 if targets.with_gradient else NULL
+    cdef lanes value, pull, squares = sums[0], pulls = sums[1]
+    cdef position held_columns[LONG]  # in registers, so that they are not read again after each store
+    cdef double held_entries[LONG]
+    cdef const position* column
+    cdef const double* entry
+    while row < end:
+        i, row = row[0], row + 1
+        count, column, entry = starts[i + 1] - starts[i], indices + starts[i], values + starts[i]
+        if length < LONG:
+            for k in range(length):
+                held_columns[k], held_entries[k] = column[k], entry[k]
+            count, column, entry = length, held_columns, held_entries
+        ask_for_entries(indices + ahead, values + ahead, count)
+        ahead, value = ahead + count, out[i]
+        for k in range(count):
             value += entry[k] * slopes[column[k]]
-        out[i] = value
-        if sums:
-            pull = weights[i] * value if weights else value
-            sums[0] += pull * value
-            sums[1] += pull
-            for k in range(first, last if gradient else 0):
+        out[i], pull = value, weights[i] * value
+        squares, pulls = squares + pull * value, pulls + pull
+        if gradient:
+            for k in range(count):
                 gradient[column[k]] += entry[k] * pull
+    order.ahead, sums[0], sums[1] = ahead, squares, pulls
 
 
-def multiply_csr(const position[::1] starts, const position[::1] indices, Values values, Product product):
-    cdef Py_ssize_t k, top = 0, bottom
+cdef inline inlined multiply_four_lengths(
+    const Py_ssize_t first, ByLength* order, const position* starts, const position* indices, const double* values,
+    Targets targets, const double* weights, lanes* out
+) noexcept nogil:
+    multiply_rows_of_length(first, order, starts, indices, values, targets, weights, out)
+    multiply_rows_of_length(first + 1, order, starts, indices, values, targets, weights, out)
+    multiply_rows_of_length(first + 2, order, starts, indices, values, targets, weights, out)
+    multiply_rows_of_length(first + 3, order, starts, indices, values, targets, weights, out)
+
+
+cdef void multiply_group(
+    ByLength* order, const position* starts, const position* indices, const double* values, Targets targets,
+    const double* weights, lanes* out
+) noexcept nogil:
+    multiply_rows_of_length(0, order, starts, indices, values, targets, weights, out)
+    multiply_four_lengths(1, order, starts, indices, values, targets, weights, out)
+    multiply_four_lengths(5, order, starts, indices, values, targets, weights, out)
+    multiply_four_lengths(9, order, starts, indices, values, targets, weights, out)
+    multiply_four_lengths(13, order, starts, indices, values, targets, weights, out)
+    multiply_rows_of_length(LONG, order, starts, indices, values, targets, weights, out)
+
+
+def multiply_csr(
+    const position[::1] starts, const position[::1] indices, Values values, StoredTheta theta, Panel panel, block,
+    double[:, ::1] sums, cnp.ndarray out
+):
+    """Add to the sums, in one reading of the rows.
+
+    Or write the residuals to `out`. The sums then only tell, by being finite, that those are.
+    """
+    cdef Py_ssize_t k, pair
     cdef const position* column = &indices[0] if indices.shape[0] else NULL
+    cdef const position* group
     cdef const double* entry
     cdef double* shifted
-    require(starts.shape[0] == product.rows + 1)
+    cdef double residuals[2 * SORTED_ROWS]
+    cdef ByLength order
+    theta.begin(panel, block, starts.shape[0] - 1, sums, out)
+    cdef const double* weights = panel.row_weights()
     with nogil:
-        while top < product.rows:
-            bottom = min(top + READ_ROWS, product.rows)
-            if product.shift:
-                entry = shifted = values.copy(starts[top], starts[bottom])
-                for k in range(starts[top], starts[bottom]):
-                    shifted[k] -= product.shift[column[k]]
+        while panel.advance():
+            group = &starts[panel.start]
+            if theta.entrywise is None:
+                entry = values.read(group[0], group[panel.rows])
             else:
-                entry = values.read(starts[top], starts[bottom])
-            if product.count == 1:
-                multiply_rows(&starts[0], column, entry, top, bottom, product, product.out)
-            else:
-                multiply_rows(&starts[0], column, entry, top, bottom, product, <duo*>product.out)
-            top = bottom
+                entry = shifted = values.copy(group[0], group[panel.rows])
+                for k in range(group[0], group[panel.rows]):
+                    shifted[k] -= theta.entrywise[column[k]]
+            sort_by_length(group, panel.rows, &order)
+            for pair in range(sums.shape[0]):
+                theta.start_residuals(pair, panel, residuals)
+                if theta.lanes == 1:
+                    multiply_group(&order, group, column, entry, theta.pair(pair, sums), weights, &residuals[0])
+                else:
+                    multiply_group(&order, group, column, entry, theta.pair(pair, sums), weights, <duo*>residuals)
+                if out is not None:
+                    theta.write(pair, panel, residuals, out)
 
 
 def scatter(

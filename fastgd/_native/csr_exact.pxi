@@ -31,10 +31,10 @@ def add_exact_sparse_products(
     Panel panel, block, const position[::1] starts, const position[::1] indices, const double[::1] values,
     pair[:, ::1] edge, pair[:, ::1] half
 ):
-    cdef Py_ssize_t i, j, a, b, first, last, work = 0, p = half.shape[0], length = round_up(panel.width, LANES)
+    cdef Py_ssize_t i, j, a, b, first, last, work = 0, p = edge.shape[0], length = round_up(panel.width, LANES)
     panel.read(block)
     require(panel.exact and panel.reader.rows == starts.shape[0] - 1)
-    require(edge.shape[0] == p == half.shape[1] and edge.shape[1] == panel.width)
+    require(p < half.shape[0] == half.shape[1] and edge.shape[1] == panel.width)
     cdef double[:, ::1] rows = aligned_matrix(panel.height + p, 2 * length), gains = rows[panel.height:]
     cdef wide* sums
     cdef wide weighted
@@ -46,7 +46,8 @@ def add_exact_sparse_products(
                 for a in range(first, last):
                     j = indices[a]
                     add_wide_row(&gains[j, 0], values[a], &rows[i, 0], length)
-                    sums, weighted = wide_row(half, j), loose_times(wide(rows[i, 0], rows[i, length]), widen(values[a]))
+                    sums = wide_row(half, 1 + j) + 1
+                    weighted = loose_times(wide(rows[i, 0], rows[i, length]), widen(values[a]))
                     for b in range(first, a):
                         sums[indices[b]] = plus(sums[indices[b]], loose_times(weighted, widen(values[b])))
                     sums[j] = plus(sums[j], loose_times(weighted, widen(values[a] / 2)))

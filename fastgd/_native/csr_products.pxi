@@ -1,15 +1,9 @@
 # The moments pass over the stored entries of CSR rows, in float64. The columns that have a value in every row come in a
 # panel. The entries' products with those are the `edge`, and their products with each other are half + half.T.
-#
-# Loops over short rows of uneven length spend most of their time on mispredicted ends. So a panel's rows are taken in
-# order of length, and each short length has loops of its own, which the compiler unrolls.
+# `half` is shaped as the products of all of [1, X, y], so that it can become them.
 
 cdef enum:
-    SORTED_ROWS = 256  # in a panel: more would change length less often, and spill from the first cache
-    LONG = 9  # entries; rows of so many or more share one loop
     LARGEST_WHOLE = 4096  # float64 adds up the products of smaller whole numbers exactly, over billions of rows
-
-SPARSE_HEIGHT = SORTED_ROWS
 
 
 cdef struct SortedRows:
@@ -20,9 +14,8 @@ cdef struct SortedRows:
     double* squares  # apart from `half`, whose diagonal would take a cache line for each
     double* half
     Py_ssize_t p
-    int rows[LONG + 1][SORTED_ROWS]  # those of each length
-    int* ends[LONG + 1]
-    Py_ssize_t ahead  # the next entry to ask memory for, in a later panel
+    Py_ssize_t pitch  # of `half`
+    ByLength order
 
 
 def whole_total(const double[::1] values):
@@ -74,9 +67,9 @@ cdef void copy_column_sliced(Panel panel, Py_ssize_t j, double norm, double grow
 cdef inline inlined add_rows_of_length(
     const Py_ssize_t length, SortedRows* work, const position* starts, const position* indices, const double* values
 ) noexcept nogil:
-    cdef Py_ssize_t i, a, b, q, count, ahead = work.ahead, p = work.p, quads = work.quads
-    cdef const int* row = work.rows[length]
-    cdef const int* end = work.ends[length]
+    cdef Py_ssize_t i, a, b, q, count, ahead = work.order.ahead, p = work.p, pitch = work.pitch, quads = work.quads
+    cdef const cnp.uint8_t* row = work.order.rows[length]
+    cdef const cnp.uint8_t* end = work.order.ends[length]
     cdef position held_columns[LONG]  # in registers, so that they are not read again after each store
     cdef double held_entries[LONG]
     cdef const position* column
@@ -91,40 +84,37 @@ cdef inline inlined add_rows_of_length(
             for a in range(length):
                 held_columns[a], held_entries[a] = column[a], entry[a]
             count, column, entry = length, held_columns, held_entries
-        for a in range((count + 7) // 8):
-            prefetch(values + ahead + 8 * a)
-            prefetch(indices + ahead + 8 * a)
+        ask_for_entries(indices + ahead, values + ahead, count)
         ahead, weight = ahead + count, work.weights[i]
         for q in range(quads):
             full = work.full[q * SORTED_ROWS + i]
             for a in range(count):
                 edge[q * p + column[a]] += entry[a] * full
         for a in range(count):
-            weighted, products = weight * entry[a], half + column[a] * p
+            weighted, products = weight * entry[a], half + column[a] * pitch
             squares[column[a]] += weighted * entry[a]
             for b in range(a):
                 products[column[b]] += weighted * entry[b]
-    work.ahead = ahead
+    work.order.ahead = ahead
+
+
+cdef inline inlined add_four_lengths(
+    const Py_ssize_t first, SortedRows* work, const position* starts, const position* indices, const double* values
+) noexcept nogil:
+    add_rows_of_length(first, work, starts, indices, values)
+    add_rows_of_length(first + 1, work, starts, indices, values)
+    add_rows_of_length(first + 2, work, starts, indices, values)
+    add_rows_of_length(first + 3, work, starts, indices, values)
 
 
 cdef void add_sorted_rows(
     SortedRows* work, Py_ssize_t rows, const position* starts, const position* indices, const double* values
 ) noexcept nogil:
-    cdef Py_ssize_t i, length
-    for length in range(LONG + 1):
-        work.ends[length] = work.rows[length]
-    for i in range(rows):
-        length = min(<Py_ssize_t>starts[i + 1] - starts[i], LONG)
-        work.ends[length][0], work.ends[length] = i, work.ends[length] + 1
-    work.ahead = starts[rows]
-    add_rows_of_length(1, work, starts, indices, values)
-    add_rows_of_length(2, work, starts, indices, values)
-    add_rows_of_length(3, work, starts, indices, values)
-    add_rows_of_length(4, work, starts, indices, values)
-    add_rows_of_length(5, work, starts, indices, values)
-    add_rows_of_length(6, work, starts, indices, values)
-    add_rows_of_length(7, work, starts, indices, values)
-    add_rows_of_length(8, work, starts, indices, values)
+    sort_by_length(starts, rows, &work.order)
+    add_four_lengths(1, work, starts, indices, values)
+    add_four_lengths(5, work, starts, indices, values)
+    add_four_lengths(9, work, starts, indices, values)
+    add_four_lengths(13, work, starts, indices, values)
     add_rows_of_length(LONG, work, starts, indices, values)
 
 
@@ -137,17 +127,17 @@ def add_sparse_products(
     An exact panel is for whole entries without weights, and gives them 106 bits. It takes the `norms` of its columns,
     and the entries' whole_total as `growth`.
     """
-    cdef Py_ssize_t j, k, entries, done = 0, p = half.shape[0], slices = 3 if panel.exact else 1
+    cdef Py_ssize_t j, k, entries, done = 0, p = edge.shape[0], slices = 3 if panel.exact else 1
     cdef Py_ssize_t width = 1 + slices * (panel.width - 1), quads = (width + 3) // 4
     panel.read(block)
     require(panel.reader.rows == starts.shape[0] - 1 and panel.height <= SORTED_ROWS)
-    require(edge.shape[0] == p == half.shape[1] and edge.shape[1] == norms.shape[0] == panel.width)
+    require(p < half.shape[0] == half.shape[1] and edge.shape[1] == norms.shape[0] == panel.width)
     if not values.shape[0]:
         return
     cdef double[:, ::1] room = aligned_matrix(1, 4 * quads * (SORTED_ROWS + p) + p)
     cdef SortedRows work
     work.full, work.quads, work.weights = <quad*>&room[0, 0], quads, panel.row_weights()
-    work.edge, work.half, work.p = work.full + quads * SORTED_ROWS, &half[0, 0], p
+    work.edge, work.half, work.p, work.pitch = work.full + quads * SORTED_ROWS, &half[1, 1], p, half.shape[1]
     work.squares = <double*>(work.edge + quads * p)
     cdef wide* row
     with nogil:
@@ -161,7 +151,19 @@ def add_sparse_products(
             entries = starts[panel.start + panel.rows] - starts[panel.start]
             pause(&done, WIDE_WORK * entries * (entries // panel.rows + quads))
         for j in range(p):
-            half[j, j] += work.squares[j] / 2
+            half[1 + j, 1 + j] += work.squares[j] / 2
             for k in range(width):
                 row = wide_row(edge, j) + (k + slices - 1) // slices
                 row[0] = plus(row[0], widen(in_quads(work.edge, p, k)[4 * j]))
+
+
+def add_transpose(pair[:, ::1] matrix):
+    """matrix += matrix.T"""
+    cdef Py_ssize_t i, j, top = 0, size = matrix.shape[0]
+    require(matrix.shape[1] == size)
+    with nogil:
+        while top < size:  # in strips, so that both triangles are read in whole cache lines
+            for j in range(min(top + 16, size)):
+                for i in range(max(top, j), min(top + 16, size)):
+                    matrix[i, j] = matrix[j, i] = pack(plus(unpack(matrix[i, j]), unpack(matrix[j, i])))
+            top += 16

@@ -1,12 +1,8 @@
-# What the loops over CSR and CSC share: their types, and the stored values.
+# What the loops over CSR and CSC share: their types, the stored values, and a column's extent.
 
 ctypedef fused position:
     cnp.int32_t
     cnp.int64_t
-
-ctypedef fused targets:  # these loops wait on scattered memory and mispredicted ends, so a second target is nearly free
-    double
-    duo
 
 ctypedef fused stored:
     cnp.int8_t
@@ -63,13 +59,15 @@ cdef class Values:
 
     cdef double* copy(self, Py_ssize_t first, Py_ssize_t last) except? NULL nogil:
         """Do the same, with a copy that the caller may change."""
-        cdef Py_ssize_t count = last - first, size = self.size
+        cdef Py_ssize_t k, count = last - first, size = self.size
         cdef const char* source = self.data + first * size
         if count >= self.capacity:
             with gil:
-                self.capacity = 2 * count + 1024
+                self.capacity = count + count // 4 + 1024
                 self.room = new_vector(self.capacity, cnp.NPY_DOUBLE)
         cdef double* out = &self.room[0]
+        for k in range(count * size // 64):  # the next run, since the loops will ask ahead only in the copy
+            prefetch(source + count * size + 64 * k)
         if self.kind == b"f":
             if size == 4:
                 convert(<const float*>source, count, out)
@@ -105,34 +103,3 @@ cdef inline void note_entry(ColumnExtent* column, double entry, double weight) n
         column.least, column.most = min(column.least, value), max(column.most, value)
         column.weight += weight
         column.count += 1
-
-
-@cython.final
-cdef class Product:
-    """out += [1, X] @ theta, and sums += [out, 1, X].T @ (weights * out), for one target or two side by side.
-
-    `shift` is taken from each column's stored entries. `sums` may end before the columns of X, or be None.
-    """
-
-    cdef tuple arrays
-    cdef Py_ssize_t rows, columns, count
-    cdef const double* theta
-    cdef double* out
-    cdef const double* shift
-    cdef const double* weights
-    cdef double* sums
-    cdef bint with_gradient
-
-    def __cinit__(self, cnp.ndarray theta, cnp.ndarray out, cnp.ndarray shift, cnp.ndarray weights, cnp.ndarray sums):
-        self.arrays, self.rows, self.columns = (theta, out, shift, weights, sums), len(out), len(theta) - 1
-        self.count = theta.shape[1]
-        require(theta.ndim == 2 and 1 <= self.count <= 2)
-        self.theta = <double*>vector_data(theta, cnp.NPY_DOUBLE, (1 + self.columns) * self.count)
-        self.out = <double*>vector_data(out, cnp.NPY_DOUBLE, self.rows * self.count)
-        if shift is not None:
-            self.shift = <double*>vector_data(shift, cnp.NPY_DOUBLE, self.columns)
-        if weights is not None:
-            self.weights = <double*>vector_data(weights, cnp.NPY_DOUBLE, self.rows)
-        if sums is not None:
-            self.with_gradient = len(sums) > 2
-            self.sums = <double*>vector_data(sums, cnp.NPY_DOUBLE, (2 + self.with_gradient * self.columns) * self.count)

@@ -16,14 +16,14 @@ def conjugate_steps(
     tolerance: Floats | float,
     *,
     memory: int = 0,
-    metric: Floats | float = 1.0,
+    metric: Floats | None = None,
 ) -> Iterator[tuple[Floats, float, bool]]:
-    """Yield (point, change in J, whether done) until the gradient, times `metric`, has shrunk by `tolerance`.
+    """Yield (point, change in J, whether done) until the gradient, times any `metric`, has shrunk by `tolerance`.
 
     The point is one array, which each step overwrites. The steps also end, without being done, when float64 can see no
     more curvature. Each gradient is made orthogonal to the first `memory` of them, as it would be without rounding.
     """
-    point, (targets, size) = point.copy(), point.shape
-    steps = kernel.Conjugate(point, slope, np.full(targets, np.ravel(tolerance), float), np.full(size, metric), memory)
+    point = point.copy()
+    steps = kernel.Conjugate(point, slope, np.full(len(point), np.ravel(tolerance), float), metric, memory)
     while not steps.done and (change := steps.step(objective.curve(steps.direction))) is not None:
         yield point, change, steps.done

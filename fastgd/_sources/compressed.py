@@ -7,10 +7,11 @@ import numpy as np
 
 from fastgd._native import kernel
 from fastgd._native.wide import Floats
-from fastgd._sources.rows import BLOCK_VALUES
+from fastgd._sources.rows import BLOCK_VALUES, Block
 from fastgd._sources.table import FLOAT64, Array
 
-EDGES_KEPT = 24  # rows of a CSC matrix whose place in each column is remembered, since each pass cuts at the same rows
+COLUMN_ENTRIES = 250  # of a CSC matrix, in one task: fewer would not repay the visit to each column
+SPARE_EDGES = 24  # beyond one for each task, whose edges are remembered since every pass cuts at the same rows
 BROKEN = "The sparse X has indices out of range; X.check_format() tells more. Rebuild the matrix."
 
 Stored = tuple[Array, Array, Array]  # where each row starts, the entries' columns, and their values
@@ -48,13 +49,19 @@ class Compressed:
     def is_canonical(self) -> bool:
         return self._matrix.has_canonical_format
 
+    @property
+    def block_rows(self) -> int:
+        """Few enough to convert, but enough for their entries to outweigh the cost of visiting each column."""
+        return int(max(BLOCK_VALUES, (8 if self.is_csr else 32) * self.n_columns) / (self.row_entries + 3)) + 1
+
     def steps(self, task: slice) -> Iterable[slice]:
-        """Cut rows into blocks whose entries outweigh the cost of visiting each column."""
-        step = int(max(BLOCK_VALUES, (8 if self.is_csr else 32) * self.n_columns) / (self.row_entries + 3)) + 1
+        step = self.block_rows
         return (slice(start, min(start + step, task.stop)) for start in range(task.start, task.stop, step))
 
-    def multiply(self, rows: slice, product: kernel.Product) -> None:
-        self._run(kernel.multiply_csr if self.is_csr else kernel.multiply_csc, rows, product)
+    def multiply(
+        self, rows: slice, theta: kernel.StoredTheta, panel: kernel.Panel, block: Block, sums: Floats, out: Array | None
+    ) -> None:
+        self._run(kernel.multiply_csr if self.is_csr else kernel.multiply_csc, rows, theta, panel, block, sums, out)
 
     def add_extent(self, rows: slice, weights: Floats | None, out: Floats) -> None:
         self._run(kernel.add_csr_extent if self.is_csr else kernel.add_csc_extent, rows, weights, out)
@@ -65,7 +72,7 @@ class Compressed:
             loop(self._row_starts(rows), self._indices, kernel.Values(self._values), *arguments)
         else:
             ranges = self._edge(rows.start), self._edge(rows.stop)
-            loop(*ranges, self._indices, rows.start, kernel.Values(self._values), *arguments)
+            loop(*ranges, self._indices, rows.start, rows.stop, kernel.Values(self._values), *arguments)
 
     def _row_starts(self, rows: slice) -> Array:
         """Return where some CSR rows start. They are checked only now, by the thread whose cache will want them."""
@@ -84,7 +91,7 @@ class Compressed:
         return edge
 
     def _remember(self, row: int, edge: Array) -> None:
-        if len(self._edges) >= EDGES_KEPT:
+        if len(self._edges) >= SPARE_EDGES + len(self._indices) // (COLUMN_ENTRIES * self.n_columns):
             self._edges = {}
         self._edges[row] = edge
 

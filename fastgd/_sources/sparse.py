@@ -1,6 +1,6 @@
 """The passes over a SciPy sparse matrix, in time that follows its stored entries."""
 
-from collections.abc import Iterator
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,32 +9,23 @@ from fastgd._native import kernel
 from fastgd._native.wide import Floats
 from fastgd._sources import faults
 from fastgd._sources.basis import Basis
-from fastgd._sources.compressed import Compressed, dense_columns
+from fastgd._sources.compressed import COLUMN_ENTRIES, Compressed, dense_columns
 from fastgd._sources.rows import SAMPLE_ROWS, Block, Rows, join_column_sums, no_column_sums
 from fastgd._sources.table import FLOAT64, Array, Lazy, Table
-from fastgd._sources.threads import add_up, share, split
+from fastgd._sources.threads import add_up, split
 
-CSC_ROWS = 2**19  # in one task, which must find its rows in every column, and holds a residual for each
+CSC_ROWS = 2**16, 2**19  # least and most in a task: few keep its residuals in the cache, many repay each column
 FAR = 1e3  # spreads from zero, at which a column's shift would cancel if it were taken out after the sums
 
 
 class _Reading(NamedTuple):
-    """A basis as the passes apply it. A shift would fill its column, so it is taken from the sums afterwards."""
+    """A basis as the passes apply it."""
 
     basis: Basis | None
-    factor: Floats  # for each column of [X, y]
+    of_y: Basis | None
+    factor: Floats
     shift: Floats
     entrywise: Floats | None  # the shifts of full columns that lie so far out that each entry must be shifted instead
-    weight_exponent: int
-
-    def as_stored(self, theta: Floats, p: int) -> list[Floats]:
-        """Return the intercepts and slopes that act on X as it is stored: the columns of an array for each pair."""
-        slopes = theta[:, -p:] * self.factor[:p]
-        intercepts = (theta[:, 0] if theta.shape[1] > p else 0) - np.einsum("tj,j->t", slopes, self.shift[:p])
-        stored = [np.empty((1 + p, min(2, len(theta) - k))) for k in range(0, len(theta), 2)]
-        for k, intercept in enumerate(intercepts):
-            stored[k // 2][0, k % 2], stored[k // 2][1:, k % 2] = intercept, slopes[k]
-        return stored
 
 
 class SparseRows(Rows):
@@ -53,10 +44,11 @@ class SparseRows(Rows):
     def _tasks(self, basis: Basis | None, repeats: int = 1) -> list[slice]:
         if basis is not None and basis.recipes is not None:
             return super()._tasks(basis, repeats)
-        row_cost = repeats * (20 + 4 * self.matrix.row_entries)
+        row_cost = repeats * (6 + 4 * self.matrix.row_entries)
         if self.matrix.is_csr:
             return split(self.n_rows, row_cost, 2 * self.X.n_columns)
-        return split(self.n_rows, row_cost, 30 * self.X.n_columns, CSC_ROWS)
+        repaying = int(COLUMN_ENTRIES * self.X.n_columns / (self.matrix.row_entries or 1))
+        return split(self.n_rows, row_cost, 30 * self.X.n_columns, min(max(repaying, CSC_ROWS[0]), CSC_ROWS[1]))
 
     def _weights(self, rows: slice, exponent: int) -> Floats | None:
         if self.weights is None:
@@ -64,10 +56,10 @@ class SparseRows(Rows):
         faults.require_weights(self.weights, rows)
         return np.ldexp(self.weights[rows], -2 * exponent, dtype=FLOAT64)
 
-    def block_beside(self, columns: Floats, rows: slice) -> Block:
+    def block_with(self, columns: list[Array], rows: slice) -> Block:
         """Return a block that has the given columns in the place of X."""
         y, weights = self.y, self.weights
-        return [columns], [] if y is None else y.take(rows), None if weights is None else weights[rows]
+        return columns, [] if y is None else y.take(rows), None if weights is None else weights[rows]
 
     def guess_basis(self, recipes: Array | None = None) -> Basis:
         """A shift fills its column, so only those over half full get one. A sample that shows too many has misled."""
@@ -80,8 +72,9 @@ class SparseRows(Rows):
         full = dense_columns(stored, is_full[:p])
         shift, exponent, *_ = Basis.plain(len(is_full))
         shift[is_full], exponent[is_full], weight_exponent = kernel.survey(
-            full.shape[1], self.n_targets, self.block_beside(full, sample), sample.stop
+            full.shape[1], self.n_targets, self.block_with([full], sample), sample.stop
         )
+        exponent[:p] *= shift[:p] != 0  # so that whole entries stay whole
         has_misled = np.count_nonzero(shift[:p]) > 2 * self.matrix.row_entries + 8
         return self.safe_basis() if has_misled else Basis(shift, exponent, weight_exponent)
 
@@ -102,60 +95,43 @@ class SparseRows(Rows):
 
     def _reading(self, basis: Basis | None) -> _Reading:
         """Work out once, for all the passes of an iteration, how to read the stored entries in a basis."""
+        p = self.X.n_columns
+        if basis is None:
+            return _Reading(None, None, np.ones(p), np.zeros(p), None)
         if self._last_reading is None or self._last_reading.basis is not basis:
-            p, known = self.X.n_columns, basis or Basis.plain(self.width(None) - 1)
-            factor, shift = np.ldexp(1.0, -known.exponent), known.shift.copy()
-            far = shift[:p] * (self._is_full & (abs(shift[:p]) * factor[:p] > FAR))
-            if is_entrywise := far.any() and self.matrix.is_canonical:
-                shift[:p] -= far
-            self._last_reading = _Reading(basis, factor, shift, far if is_entrywise else None, known.weight_exponent)
+            factor, shift = np.ldexp(1.0, -basis.exponent[:p]), basis.shift[:p]
+            far = shift * (self._is_full & (abs(shift) * factor > FAR))
+            shifts = (shift - far, far) if far.any() and self.matrix.is_canonical else (shift, None)
+            self._last_reading = _Reading(basis, basis.select(slice(p, None)), factor, *shifts)
         return self._last_reading
 
-    def _multiply(
-        self, rows: slice, thetas: list[Floats], reading: _Reading, sums: int = 0
-    ) -> Iterator[tuple[Floats, Floats]]:
-        """Yield, for each pair of targets, the residuals, and so many of the kernel's sums of them."""
-        p, weights = self.X.n_columns, self._weights(rows, reading.weight_exponent) if sums else None
-        y = None if self.y is None else self.y.dense(rows)
-        for pair, theta in enumerate(thetas):
-            out, total = np.zeros((rows.stop - rows.start, theta.shape[1])), np.zeros((sums, theta.shape[1]))
-            if y is not None:
-                with np.errstate(all="ignore"):  # the callers look for what is not finite
-                    for k, column in enumerate(out.T, 2 * pair):
-                        column[:] = (reading.shift[p + k] - y[:, k]) * reading.factor[p + k]
-            self.matrix.multiply(rows, kernel.Product(theta, out, reading.entrywise, weights, total if sums else None))
-            yield out, total
+    def _multiply(self, theta: Floats, basis: Basis | None, with_gradient: bool, out: Array | None = None) -> Floats:
+        """Return each target's weighted residuals times [themselves, 1] and perhaps X. Write them to any `out`."""
+        reading = self._reading(basis)
+        stored = kernel.StoredTheta(np.ascontiguousarray(theta), reading.factor, reading.shift, reading.entrywise)
+        height = min(kernel.SPARSE_HEIGHT, self.matrix.block_rows, self.n_rows)
+
+        def work(task: slice) -> Floats:
+            panel = kernel.Panel(0, self.n_targets, height, reading.of_y)
+            sums, block = stored.new_sums(with_gradient), self.block_with([], task)
+            self.matrix.multiply(task, stored, panel, block, sums, None if out is None else out[task])
+            return sums
+
+        sums = stored.finish(add_up(work, self._tasks(None, (len(theta) + 1) // 2), self.n_jobs))
+        if not all(map(math.isfinite, sums[:, 0])):
+            self.require_finite()
+        return sums
 
     def residuals(self, theta: Floats, basis: Basis | None = None, dtype: np.dtype = FLOAT64) -> Array:
         if basis is not None and basis.recipes is not None:
             return super().residuals(theta, basis, dtype)
-        reading, out = self._reading(basis), np.empty((self.n_rows, len(theta)), dtype)
-        thetas = reading.as_stored(theta, self.X.n_columns)
-
-        def work(task: slice) -> None:
-            for pair, (residuals, _) in enumerate(self._multiply(task, thetas, reading)):
-                if not np.isfinite(residuals).all():
-                    self.require_finite()
-                out[task, 2 * pair : 2 * pair + 2] = residuals
-
-        share(work, self._tasks(None, len(thetas)), self.n_jobs)
+        self._multiply(theta, basis, False, out := np.empty((self.n_rows, len(theta)), dtype))
         return out
 
     def gradient(self, theta: Floats, basis: Basis | None = None, *, loss_only: bool = False) -> tuple[Floats, Floats]:
         if basis is not None and basis.recipes is not None:
             return super().gradient(theta, basis, loss_only=loss_only)
-        p, reading = self.X.n_columns, self._reading(basis)
-        thetas = reading.as_stored(theta, p)
-
-        def work(task: slice) -> Floats:
-            parts = [sums for _, sums in self._multiply(task, thetas, reading, 2 if loss_only else 2 + p)]
-            return np.hstack(parts) if len(parts) > 1 else parts[0]
-
-        sums = np.ascontiguousarray(add_up(work, self._tasks(None, len(thetas)), self.n_jobs).T)
-        if not np.isfinite(sums[:, 0]).all():
-            self.require_finite()
-        if not loss_only:
-            sums[:, 2:] = (sums[:, 2:] - sums[:, 1:2] * reading.shift[:p]) * reading.factor[:p]
+        sums = self._multiply(theta, basis, not loss_only)
         return sums[:, 0], sums[:, -theta.shape[1] :]
 
     def column_sums(self, basis: Basis) -> Floats:

@@ -26,7 +26,7 @@ class _Sums:
 
     corner: Pairs  # the lower triangle of the products of the full columns
     edge: Pairs  # each other column's products with those
-    half: Array  # the others' products with each other are half + half.T
+    half: Array  # the others' products with each other are half + half.T, in their places among [1, X, y]
     counted: int = 0
     is_exact: bool = True
 
@@ -65,11 +65,8 @@ class _Sums:
 
     def assemble(self, full: Array) -> Pairs:
         """Return the products of [1, X, y], given the places of the full columns there."""
-        p = len(self.half)
-        sums = np.zeros((full[-1] + 1, full[-1] + 1), np.complex128)
-        with np.errstate(all="ignore"):
-            add = kernel.wide_add if self.half.dtype == np.complex128 else np.add
-            add(self.half, self.half.T, out=sums[1 : 1 + p, 1 : 1 + p])
+        p, sums = len(self.edge), self.half.astype(np.complex128, copy=False)
+        kernel.add_transpose(sums)
         kernel.mirror(self.corner)
         sums[1 : 1 + p, full], sums[full, 1 : 1 + p] = self.edge, self.edge.T
         sums[full[:, None], full] = self.corner
@@ -89,11 +86,11 @@ def stored_products(rows: SparseRows, basis: Basis, *, exactly: bool) -> Product
     factor = None if is_as_stored else np.ldexp(~is_shifted, -basis.exponent[:p], dtype=np.float64)
 
     def work(task: slice) -> _Sums:
-        half = np.zeros((p, p), np.complex128 if exactly else np.float64)
+        half = np.zeros((len(is_full), len(is_full)), np.complex128 if exactly else np.float64)
         sums = _Sums(np.zeros((len(full), len(full)), np.complex128), np.zeros((p, len(full)), np.complex128), half)
         for step in rows.matrix.steps(task):
             stored = rows.matrix.by_rows(step)
-            block = rows.block_beside(dense_columns(stored, is_shifted), step)
+            block = rows.block_with([dense_columns(stored, is_shifted)], step)
             sums.add_block(block, stored if factor is None else kernel.scale_entries(*stored, factor), full_basis)
         return sums
 

@@ -11,6 +11,9 @@ from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
 from fastgd import LinearRegression, PolynomialRegression, Ridge
+from fastgd._native.wide import Wide
+from fastgd._sources.reading import read_rows
+from fastgd._sources.sparse_products import stored_products
 
 SHAPES = {"dense blocks": (200, 8, 0.4), "exact sums": (400, 12, 0.06), "iterative": (40, 1100, 0.05)}
 BOUND = {"dense blocks": 1e-12, "exact sums": 1e-12, "iterative": 1e-8}
@@ -85,8 +88,10 @@ FORMS = {
         for change in (long_indices, duplicated, *([] if name == "coo" else [unsorted, read_only]))
     },
     "stored zeros": stored_zeros,
-    **{code: functools.partial(sparse.csr_array, dtype=code) for code in ("int8", "uint64", "longdouble")},
-    "csc int32": functools.partial(sparse.csc_array, dtype="int32"),
+    **{code: functools.partial(sparse.csr_array, dtype=code) for code in ("int8", "uint16", "uint64", "longdouble")},
+    **{
+        f"csc {code}": functools.partial(sparse.csc_array, dtype=code) for code in ("int16", "int32", "uint32", "int64")
+    },
 }
 
 
@@ -327,3 +332,68 @@ def test_a_slight_residual_keeps_its_digits_where_values_repeat():
     X, y = np.tile(X, (256, 1)), np.tile(y, 256)
     stored, dense = (LinearRegression().fit(held, y).summary().residual_sd for held in (sparse.csr_array(X), X))
     assert stored == pytest.approx(dense, rel=1e-9)
+
+
+def every_length(n=1500, p=300):
+    """Return rows of 0 to 24 entries, in no order."""
+    rng = np.random.default_rng(8)
+    ranks = rng.random((n, p)).argsort(axis=1)
+    return rng.normal(size=(n, p)) * (ranks < rng.integers(0, 25, (n, 1)))
+
+
+@pytest.mark.parametrize("store", [sparse.csr_array, sparse.csc_array])
+@pytest.mark.parametrize("targets", [1, 2, 3])
+def test_the_passes_take_rows_of_every_length(store, targets, build):
+    X, rng = every_length(), np.random.default_rng(9)
+    y, weights, theta = rng.normal(size=(1500, targets)), rng.random(1500), rng.normal(size=(targets, 301))
+    rows, X_b = read_rows(store(X), y, weights), np.column_stack([np.ones(1500), X])
+    residuals = X_b @ theta.T - y
+    squares, gradient = rows.gradient(theta)
+    assert_allclose(rows.residuals(theta), residuals, atol=1e-13)
+    assert_allclose(squares, weights @ residuals**2, rtol=1e-13)
+    assert_allclose(gradient, (weights * residuals.T) @ X_b, atol=1e-10)
+
+    basis = rows.guess_basis()
+    columns = np.column_stack([np.ones(1500), np.ldexp(np.column_stack([X, y]) - basis.shift, -basis.exponent)])
+    sums = stored_products(rows, basis, exactly=False).sums.real * 4.0**basis.weight_exponent
+    assert_allclose(sums, (weights * columns.T) @ columns, atol=1e-11)
+
+
+@pytest.mark.parametrize("count", [1, 7])
+def test_whole_entries_get_106_bits_beside_any_full_column(count, build):
+    rng, n = np.random.default_rng(10), 40_000
+    sets = one_hot(n, (4, 200))
+    rates = sets[:, :4] @ np.array([1e-7 / 3, 0.3, 0.7, np.pi])
+    X = sparse.hstack([count * sets, np.column_stack([rates, 1.7e9 + rng.random(n)])], format="csr")
+    rows = read_rows(X, rng.normal(size=n) ** 5)
+    quick, exact = (stored_products(rows, rows.guess_basis(), exactly=exactly) for exactly in (False, True))
+    norms = np.sqrt(exact.sums.real.diagonal())
+    assert quick.is_exact
+    assert (abs((Wide(quick.sums) - Wide(exact.sums)).high) <= 2e-30 * norms * norms[:, None]).all()
+
+
+def test_one_fraction_among_whole_entries_is_noticed():
+    X = one_hot(70_000, (40, 8))
+    X.data[-1] = 0.1
+    rows = read_rows(X, np.arange(70_000.0))
+    assert not stored_products(rows, rows.guess_basis(), exactly=False).is_exact
+
+
+@pytest.mark.parametrize("unit", [1e-200, 1e-55, 1e55, 1e200])
+@every_route
+def test_extreme_units(route, unit):
+    X, y, weights = problem(route)
+    model = LinearRegression().fit(sparse.csr_array(X * unit), y, weights)
+    assert theta_error(np.append(model.intercept_, model.coef_ * unit), answer(route), X, y) < BOUND[route]
+
+
+@pytest.mark.parametrize("columns", [200, 1100])
+@pytest.mark.parametrize(("array", "value"), [("indices", 1100), ("indptr", 0)])
+def test_a_broken_index_in_a_late_task_is_refused(columns, array, value):
+    X = one_hot(300_000, (columns,))
+    model = LinearRegression().fit(X[:2000], np.arange(2000))
+    getattr(X, array)[-5] = value
+    with pytest.raises(ValueError, match="indices out of range"):
+        model.predict(X)
+    with pytest.raises(ValueError, match="indices out of range"):
+        model.fit(X, np.arange(300_000))
