@@ -15,7 +15,7 @@ REGULAR = 1e-11  # the least scaled eigenvalue at which a float64 factor still g
 DIGITS = 24  # to which coefficients are refined: raw intercepts and polynomial coefficients cancel some of them
 ALL_DIGITS = 31  # to tell whether a column depends on others exactly
 FEW_DEPENDENT = 1 / 8  # of the columns; refining more than these takes longer than sweeping them all
-FEW_ON_GRID = 1 / 2  # the same for columns whose coefficients are round, and so need no refining
+FEW_ON_GRID = 1 / 3  # the same for columns whose coefficients are round, and so need no refining
 NEAR_GRID = 1e-9  # how far from round a float64 coefficient may lie and still be worth a try
 
 

@@ -63,7 +63,8 @@ class Walk:
         """Return how many more batch steps it surely takes to meet epsilon. J's falls shrink ever more slowly."""
         if self.steps < 2:
             return 0
-        epsilon, (earlier, last) = self.options.epsilon or 0, -np.diff(self.history()[-3:])
+        first, second, third = self.history()[-3:].tolist()
+        epsilon, earlier, last = self.options.epsilon or 0, first - second, second - third
         if not 0 < epsilon < last < earlier:
             return math.inf
         return (math.log(last) - math.log(epsilon)) / math.log(earlier / last)

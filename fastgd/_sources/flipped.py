@@ -9,7 +9,7 @@ from fastgd._native import kernel
 from fastgd._native.wide import Floats, Wide
 from fastgd._sources.basis import Basis, exponent_of
 from fastgd._sources.precision import AMPLIFICATION, first_pass, refine
-from fastgd._sources.products import exact_products
+from fastgd._sources.products import Products, exact_products
 from fastgd._sources.rows import SAMPLE_ROWS, Rows
 from fastgd._sources.table import Array
 from fastgd._sources.threads import share
@@ -40,16 +40,34 @@ class Flipped:
 
     The exponent keeps both the products and a penalty of about 4 ** penalty_exponent in range.
     `factor`, if the rows are plainly independent, is the Cholesky factor of the products after a row and column of
-    zeros. If the products are `coarse`, what is solved from them needs one correction by `exact_products_with`.
+    zeros. If `is_coarse`, what is solved from the products needs one correction by `exact_products_with`.
     """
 
     def __init__(self, rows: Rows, chosen: Array, origin: int | None, penalty_exponent: int | None) -> None:
         self._columns, self._origin = _Columns(rows, chosen), origin
-        least = -math.inf if penalty_exponent is None else penalty_exponent - 100
+        products = self._first_pass(-math.inf if penalty_exponent is None else penalty_exponent - 100)
+        self.origin_row = np.zeros(rows.X.n_columns)
+        if origin is not None:
+            self.origin_row = rows.X.dense(slice(chosen[origin], chosen[origin] + 1))[0]
+        self._origin_squares = np.sum(np.ldexp(self.origin_row, -self.exponent) ** 2)
+        floor = rounding_floor_of_rows(products.sums.diagonal().real, self._origin_squares, rows.X.eps.min())
+
+        products = refine(self._columns, products, CORRECTABLE)
+        factor = products.factor
+        is_independent = factor and factor.rank == len(chosen) - (origin is not None) and factor.clears(floor)
+        is_coarse = factor and factor.amplification > AMPLIFICATION
+        if is_coarse and not is_independent:
+            products = refine(self._columns, products)
+        self.products, self.floor = Wide(products.sums[1:, 1:]), floor[1:]
+        self.factor: Any = factor if is_independent else None
+        self.is_coarse = bool(is_coarse and is_independent)
+
+    def _first_pass(self, least_exponent: float) -> Products:
+        """Choose the exponent, and return the products of [0, Z]."""
+        count, origin = self._columns.X.n_columns, 0 if self._origin is None else 1 + self._origin
         for find_size in (self._guess_size, self._measure_size):
-            self.exponent = int(max(exponent_of(find_size()), least))
-            exponents = np.full(len(chosen), self.exponent, np.intc)
-            self._basis = Basis(np.zeros(len(chosen)), exponents, origin=0 if origin is None else 1 + origin)
+            self.exponent = int(max(int(exponent_of(find_size())), least_exponent))
+            self._basis = Basis(np.zeros(count), np.full(count, self.exponent, np.intc), origin=origin)
             products = first_pass(self._columns, self._basis)
             squares = products.sums.diagonal().real[1:]
             if 1e-100 < squares.max() < 1e100:
@@ -58,20 +76,7 @@ class Flipped:
         if self._is_uneven and not products.is_exact:
             products = exact_products(self._columns, self._basis)
         products.sums[0] = products.sums[:, 0] = 0  # the ones play no part here
-
-        self.origin_row = np.zeros(rows.X.n_columns)
-        if origin is not None:
-            self.origin_row = rows.X.dense(slice(chosen[origin], chosen[origin] + 1))[0]
-        self.origin_squares = np.sum(np.ldexp(self.origin_row, -self.exponent) ** 2)
-        floor = rounding_floor_of_rows(products.sums.diagonal().real, self.origin_squares, rows.X.eps.min())
-
-        products = refine(self._columns, products, CORRECTABLE)
-        factor, self.floor = products.factor, floor[1:]
-        is_independent = factor and factor.rank == len(chosen) - (origin is not None) and factor.clears(floor)
-        if factor and factor.amplification > AMPLIFICATION and not is_independent:
-            products = refine(self._columns, products)
-        self.products, self.factor = Wide(products.sums[1:, 1:]), factor if is_independent else None
-        self.is_coarse = bool(is_independent and factor.amplification > AMPLIFICATION)
+        return products
 
     def exact_products_with(self, shares: Floats) -> Wide:
         """Return shares @ Z @ Z.T in 106 bits, from the rows themselves."""
@@ -89,7 +94,7 @@ class Flipped:
         """Return shares @ Z."""
         if exactly or self._is_uneven:
             return self._combine_exactly(shares)
-        if self.origin_squares > ROW_RATIO**2 * self.products.high.diagonal().max():
+        if self._origin_squares > ROW_RATIO**2 * self.products.high.diagonal().max():
             return self._columns.residuals(shares.high.copy(), self._basis).T
         # An origin this near can be taken out afterwards, which lets X be read where it lies.
         on_rows = np.ldexp(shares.high, -self.exponent)

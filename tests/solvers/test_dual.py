@@ -88,6 +88,16 @@ def test_few_rows_of_narrow_data_keep_their_moments(build, kind, fit_intercept):
     assert theta_error(theta, exact_theta(X, y, fit_intercept=fit_intercept), X, y) < 1e-6 * (X.dtype == "f") + 1e-10
 
 
+@pytest.mark.parametrize("weight", [1e-6, 0, 1e-200])
+def test_few_rows_with_weights_and_several_targets(weight):
+    (X, _), (Y, _), weights = problem(10), problem(11, columns=2), np.r_[1, 2, weight, 9, 1, 0.5, 3]
+    model = LinearRegression().fit(X, Y, weights)
+    for theta, y in zip(model._theta, Y.T, strict=True):
+        assert theta_error(theta, exact_theta(X, y, weights), X, y) < 1e-10
+    centred = (X - np.average(X, axis=0, weights=weights)) * np.sqrt(weights)[:, None]
+    assert_allclose(model.singular_[:5], np.linalg.svd(centred)[1][:5])
+
+
 @pytest.mark.parametrize("units", [(1, 1), (1e40, 1e-100), (1e-40, 1e100), (1e50, 1e-250), (1e-100, 1), (1e200, 1e200)])
 def test_normal_equation_on_few_rows(units):
     X, y = problem(9, columns=20)
