@@ -73,6 +73,7 @@ cdef class Cholesky:
         return bottom
 
     def _finish(self, Py_ssize_t first, Py_ssize_t top):
+        """Work out the rest. `fold` calls this in order, while other threads begin later tasks."""
         with nogil:
             self.fill(first, top, first + TASK_COLUMNS)
         self.finished = first + TASK_COLUMNS
