@@ -32,6 +32,9 @@ extensions = [
     )
     for name, flags in modules.items()
 ]
+extensions.append(
+    Extension("fastgd._estimators.shortcuts", ["fastgd/_estimators/shortcuts.pyx"], extra_compile_args=["-g0"])
+)
 directives = {
     "language_level": 3,
     "boundscheck": CHECKED,

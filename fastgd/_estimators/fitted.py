@@ -58,13 +58,10 @@ class Fitted:
         theta[:, 0], theta[:, 1:] = self.intercept_, coef
         return theta
 
-    def _commit(self, state: dict[str, Any], absent: frozenset[str] | None = None) -> Self:
-        """Swap the fitted state in one operation, so that no error or interrupt can leave it half old and half new.
-
-        `absent` is the rest of FITTED, if the caller knows it.
-        """
+    def _commit(self, state: dict[str, Any]) -> Self:
+        """Swap the fitted state in one operation, so that no error or interrupt can leave it half old and half new."""
         earlier = self.__dict__
-        if not earlier.keys().isdisjoint(stale := absent or FITTED.difference(state)):
+        if not earlier.keys().isdisjoint(stale := FITTED.difference(state)):
             self.__dict__ = {name: value for name, value in earlier.items() if name not in stale} | state
         else:
             earlier.update(state)

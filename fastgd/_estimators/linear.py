@@ -11,35 +11,19 @@ from sklearn.utils._param_validation import Interval
 
 from fastgd._estimators.fitted import FITTED
 from fastgd._estimators.least_squares import LeastSquares
+from fastgd._estimators.shortcuts import fit_tiny
 from fastgd._solvers.iterative import Limits
-from fastgd._solvers.short import solve_tiny
-
-_UNSET = FITTED - {"n_features_in_", "coef_", "intercept_", "solver_", "n_iter_", "_problem", "_moments", "rank_"}
-_UNSET_WITH_A_PENALTY = _UNSET | {"rank_"}
 
 
 class _StandIn(LeastSquares):
     copy_X: bool
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        if sample_weight is None and fit_tiny(self, X, y):
+            return self
         if isinstance(problem := self._read_parameters(), str):
             return self._fit_in_parent(X, y, sample_weight)
-        if sample_weight is not None or not (found := solve_tiny(X, y, problem)):
-            return self._fit(problem, X, y, sample_weight)
-        theta, rank, moments = found  # the state that `_keep` would make, in a quarter less time for the whole fit
-        state = {
-            "n_features_in_": theta.size - 1,
-            "coef_": theta[0, 1:],
-            "intercept_": theta[0, 0],
-            "solver_": "cholesky",
-            "n_iter_": None,
-            "_problem": tuple(problem),
-            "_moments": moments,
-        }
-        if rank is None:
-            return self._commit(state, _UNSET_WITH_A_PENALTY)
-        state["rank_"] = rank
-        return self._commit(state, _UNSET)
+        return self._fit(problem, X, y, sample_weight)
 
     fit.__doc__ = LeastSquares.fit.__doc__
 

@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from fastgd._estimators.fitted import Fitted, warn
 from fastgd._estimators.scoring import join_errors, measure_errors
+from fastgd._estimators.shortcuts import ShortPredicting
 from fastgd._native import kernel
 from fastgd._native.wide import Floats
 from fastgd._sources.basis import Basis
@@ -30,17 +31,10 @@ class Formula(NamedTuple):
     basis: Basis | None = None
 
 
-class Predicting(Fitted):
-    def predict(self, X: Any) -> Any:
-        """Return the predictions for X (n, p): (n,) for one target, else (n, targets). A Dask X gives a lazy array."""
-        state = self.__dict__
-        if "feature_names_in_" not in state and "_centred" not in state:
-            coef, intercept = state.get("coef_"), state.get("intercept_")
-            short = kernel.short_pass(coef, X, None, intercept, kernel.PREDICTIONS, state.get("n_jobs"))
-            if short is not None:
-                return short
+class Predicting(ShortPredicting, Fitted):
+    def _predict(self, X: Any) -> Any:
         formula = self._formula()
-        source = open_source(X, None, None, state.get("n_jobs"))
+        source = open_source(X, None, None, self.__dict__.get("n_jobs"))
         self._check_columns(X, source.X, formula)
         if source.X.names and type(source) is Rows and len(parts := source.X.parts) == 1 and not formula.basis:
             short = kernel.short_pass(self.coef_, parts[0], None, self.intercept_, kernel.PREDICTIONS, source.n_jobs)

@@ -2,7 +2,7 @@
 
 
 cdef void scale_rows(
-    double* columns, Py_ssize_t pitch, Py_ssize_t count, const double* factors, Py_ssize_t rows, Ahead* ahead
+    double* columns, Py_ssize_t pitch, Py_ssize_t count, const double* factors, Py_ssize_t rows
 ) noexcept nogil:
     cdef Py_ssize_t i = 0, j
     cdef vec factor
@@ -240,4 +240,4 @@ cdef class Panel:
             for j in range(self.needed):
                 self.multiply(j, j, self.weights)
         else:
-            scale_rows(&self.columns[0, 0], self.pitch, self.needed, weights, self.padded, &self.ahead)
+            scale_rows(&self.columns[0, 0], self.pitch, self.needed, weights, self.padded)

@@ -84,7 +84,7 @@ cdef class Band:
         panel.needed = max(self.columns, panel.origin + 1)
         self.pitch = round_up(self.columns + 3 * (monomials is not None), 4)
         self.size = round_up(last - first, 4) * self.pitch
-        self.room = new_vector(self.size + 2 * MARGIN, cnp.NPY_DOUBLE)
+        self.room = new_sums(self.size + 2 * MARGIN)
         self.recent = <double*>round_up(<Py_ssize_t>self.room.data, 32) + MARGIN // 2
 
     cdef int add_rows(self, double* earlier) except -1 nogil:
@@ -117,7 +117,7 @@ cdef class Band:
     def add(self, block):
         self.panel.read(block)
         if self.earlier is None and self.panel.reader.rows > (CARRY - self.panels) * self.panel.height:
-            self.earlier = new_vector(self.size, cnp.NPY_DOUBLE)
+            self.earlier = new_sums(self.size)
         cdef double* earlier = NULL if self.earlier is None else <double*>self.earlier.data
         with nogil:
             self.add_rows(earlier)

@@ -67,7 +67,7 @@ cdef class Summing:
     cdef int sum_round(self, Cut cut, Py_ssize_t top, pair[:, ::1] sums) except -1:
         cdef Summer summer = self.summers[0]
         cdef Band band = summer.band
-        cdef cnp.ndarray room = new_matrix(cut.tasks, band.size, cnp.NPY_DOUBLE)
+        cdef cnp.ndarray room = new_sums(cut.tasks * band.size)
         cdef double* totals = <double*>room.data
         cdef Py_ssize_t i, task, length
         for summer in self.summers:

@@ -62,6 +62,13 @@ cdef inline cnp.ndarray new_matrix(cnp.npy_intp rows, cnp.npy_intp columns, int 
     return cnp.PyArray_ZEROS(2, shape, kind, 0)
 
 
+cdef cnp.ndarray new_sums(cnp.npy_intp length):
+    """Return zeros that are written now. A fresh page that is read first is mapped twice, which stops every thread."""
+    cdef cnp.ndarray sums = cnp.PyArray_EMPTY(1, &length, cnp.NPY_DOUBLE, 0)
+    memset(sums.data, 0, length * sizeof(double))
+    return sums
+
+
 cdef inline cnp.ndarray new_room(Py_ssize_t rows, Py_ssize_t columns):
     """Return zeros for `aligned_view`, in rows that are an odd number of cache lines apart to spread over the cache."""
     return new_matrix(rows, round_up(columns, 16) + 8, cnp.NPY_DOUBLE)

@@ -223,18 +223,13 @@ def _merge(a: Summed, b: Summed) -> Summed:
     return Summed(a.moments + b.moments, both)
 
 
-def assemble(terms: Terms, sums: Pairs, count: int, basis: Basis, *origin: Any) -> Moments:
-    """`origin` is the eps, dtype and names of X, and the names of y and whether it is a vector."""
-    moments = object.__new__(Moments)
-    moments.sums, moments.n_rows, moments.basis, moments.terms = Wide(sums), count, basis, terms
-    moments.eps, moments.dtype, moments.feature_names, moments.target_names, moments.y_is_vector = origin
-    return moments
-
-
 def moments_from(rows: Rows, terms: Terms, sums: Pairs, count: int, basis: Basis) -> Moments:
-    X, y = rows.X, rows.y
+    X, y, moments = rows.X, rows.y, object.__new__(Moments)
     assert y is not None
-    return assemble(terms, sums, count, basis, X.eps, X.dtype, X.names, _target_names(y), y.is_vector)
+    moments.sums, moments.n_rows, moments.basis, moments.terms = Wide(sums), count, basis, terms
+    moments.eps, moments.dtype, moments.feature_names = X.eps, X.dtype, X.names
+    moments.y_is_vector, moments.target_names = y.is_vector, _target_names(y)
+    return moments
 
 
 def _target_names(y: Table) -> list[str] | None:

@@ -1,0 +1,6 @@
+from typing import Any
+
+class ShortPredicting:
+    def predict(self, X: Any) -> Any: ...
+
+def fit_tiny(model: Any, X: Any, y: Any) -> bool: ...

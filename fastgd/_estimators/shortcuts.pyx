@@ -1,0 +1,92 @@
+"""The smallest `fit` and `predict`. They are compiled, since interpreting these lines would be most of their time."""
+
+from cpython.object cimport PyObject_GenericGetDict
+
+from fastgd._estimators.fitted import FITTED
+from fastgd._native import kernel
+from fastgd._native.wide import Wide
+from fastgd._solvers.short import LIMITS
+from fastgd._solvers.storage import RANGES
+from fastgd._sources.basis import Basis
+from fastgd._sources.moments import Moments
+from fastgd._sources.table import FLOAT64, uniform_eps
+from fastgd._sources.terms import terms_of
+
+cdef enum:
+    TINY_VALUES = 16384  # of X; beyond, opening it and the choice of route no longer show
+
+cdef object PREDICTIONS = kernel.PREDICTIONS
+cdef object LEAST = RANGES[FLOAT64][0], MOST = RANGES[FLOAT64][1]
+cdef tuple UNSET = tuple(
+    FITTED - {"n_features_in_", "coef_", "intercept_", "solver_", "n_iter_", "_problem", "_moments", "rank_"}
+)
+
+
+class ShortPredicting:
+    def predict(self, X):
+        """Return the predictions for X (n, p): (n,) for one target, else (n, targets). A Dask X gives a lazy array."""
+        cdef dict state = PyObject_GenericGetDict(self, NULL)
+        if "feature_names_in_" not in state and "_centred" not in state:
+            coef, intercept = state.get("coef_"), state.get("intercept_")
+            if (found := kernel.short_pass(coef, X, None, intercept, PREDICTIONS, state.get("n_jobs"))) is not None:
+                return found
+        return self._predict(X)
+
+
+cdef class Setup:
+    """What follows from a model's parameters and the number of columns. A loop of small fits needs it only once."""
+
+    cdef object kind, terms, eps
+    cdef Py_ssize_t columns
+    cdef list parameters
+    cdef tuple problem  # None unless it has an intercept and one alpha
+
+    def __init__(self, model, Py_ssize_t columns):
+        posed, self.kind, self.columns = model._read_parameters(), type(model), columns
+        self.parameters = [(name, getattr(model, name)) for name in model._parameter_constraints]
+        if not isinstance(posed, str) and posed.fit_intercept and isinstance(getattr(model, "alpha", 0), (int, float)):
+            self.problem, self.terms, self.eps = tuple(posed), terms_of(columns), uniform_eps("d", columns)
+
+    cdef bint suits(self, model, dict state, Py_ssize_t columns) except -1:
+        for name, value in self.parameters:
+            if state.get(name, self) is not value:
+                return False
+        return type(model) is self.kind and columns == self.columns
+
+
+cdef Setup last_setup = None
+
+
+def fit_tiny(model, X, y):
+    """Fit a well-conditioned line through two plain arrays, as `_keep` would, and tell whether that was done."""
+    global last_setup
+    cdef Py_ssize_t columns = kernel.plain_columns(X, y)
+    if not (columns and columns < len(y) <= TINY_VALUES // columns):
+        return False
+    cdef dict state = PyObject_GenericGetDict(model, NULL)
+    cdef Setup setup = last_setup
+    if setup is None or not setup.suits(model, state, columns):
+        setup = last_setup = Setup(model, columns)
+    if setup.problem is None:
+        return False
+    found = kernel.short_fit(((X,), (y,), None), len(y), 1, setup.terms, setup.eps, setup.problem, Basis, LIMITS, 1)
+    if found is None or found[4] is None:
+        return False
+    sums, count, basis, _, (theta, _, rank) = found
+    if not kernel.is_in_range(theta, LEAST, MOST):
+        return False
+
+    moments, wide, theta = object.__new__(Moments), object.__new__(Wide), theta[0]
+    wide.pairs, moments.sums, moments.n_rows, moments.basis, moments.terms = sums, wide, count, basis, setup.terms
+    moments.eps, moments.dtype, moments.y_is_vector = setup.eps, FLOAT64, True
+    moments.feature_names = moments.target_names = None
+    coef, intercept = theta[1:], theta[0]
+    for name in UNSET:  # no interrupt can come between these lines
+        state.pop(name, None)
+    state["n_features_in_"], state["coef_"], state["intercept_"] = columns, coef, intercept
+    state["solver_"], state["n_iter_"], state["_problem"], state["_moments"] = "cholesky", None, setup.problem, moments
+    if rank is None:
+        state.pop("rank_", None)
+    else:
+        state["rank_"] = rank
+    return True
