@@ -82,11 +82,12 @@ def add_csc_extent(
 cdef inline inlined prefetch_column(
     const position* indices, Values values, const position[::1] begin, const position[::1] end, Py_ssize_t j
 ) noexcept nogil:
-    """Ask for the top of a later column: the gaps between the ranges keep the processor from reading ahead."""
+    """Ask for the top of a later column, if a gap before its range keeps the processor from reading ahead."""
     cdef Py_ssize_t k
-    for k in range(min((end[j] - begin[j]) // 8 + 1, 32) if j < begin.shape[0] else 0):
-        prefetch(indices + begin[j] + 8 * k)
-        prefetch(values.data + (begin[j] + 8 * k) * values.size)
+    if j < begin.shape[0] and begin[j] != end[j - 1]:
+        for k in range(min((end[j] - begin[j]) // 8 + 1, 32)):
+            prefetch(indices + begin[j] + 8 * k)
+            prefetch(values.data + (begin[j] + 8 * k) * values.size)
 
 
 cdef int multiply_columns(

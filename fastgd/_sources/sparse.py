@@ -41,10 +41,11 @@ class SparseRows(Rows):
             Table([Lazy(self.matrix.dense)], matrix.shape[0], matrix.shape[1], [matrix.dtype]), y, weights, n_jobs
         )
 
-    def _tasks(self, basis: Basis | None, repeats: int = 1) -> list[slice]:
+    def _tasks(self, basis: Basis | None, repeats: int = 2) -> list[slice]:
+        """`repeats` counts the products with X or its transpose."""
         if basis is not None and basis.recipes is not None:
             return super()._tasks(basis, repeats)
-        row_cost = repeats * (6 + 4 * self.matrix.row_entries)
+        row_cost = repeats * (2 * self.matrix.row_entries + (8 if self.matrix.is_csr else 2))
         if self.matrix.is_csr:
             return split(self.n_rows, row_cost, 2 * self.X.n_columns)
         repaying = int(COLUMN_ENTRIES * self.X.n_columns / (self.matrix.row_entries or 1))
@@ -117,7 +118,8 @@ class SparseRows(Rows):
             self.matrix.multiply(task, stored, panel, block, sums, None if out is None else out[task])
             return sums
 
-        sums = stored.finish(add_up(work, self._tasks(None, (len(theta) + 1) // 2), self.n_jobs))
+        tasks = self._tasks(None, (len(theta) + 1) // 2 * (1 + with_gradient))
+        sums = stored.finish(add_up(work, tasks, self.n_jobs))
         if not all(map(math.isfinite, sums[:, 0])):
             self.require_finite()
         return sums
