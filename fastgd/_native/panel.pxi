@@ -1,18 +1,6 @@
 # The one place that knows about shifts, polynomial terms and weights.
 
 
-cdef void scale_rows(
-    double* columns, Py_ssize_t pitch, Py_ssize_t count, const double* factors, Py_ssize_t rows
-) noexcept nogil:
-    cdef Py_ssize_t i = 0, j
-    cdef vec factor
-    while i < rows:
-        factor = load(factors + i)
-        for j in range(count):
-            store(columns + j * pitch + i, factor * load(columns + j * pitch + i))
-        i += LANES
-
-
 @cython.final
 @cython.no_gc
 cdef class Panel:
@@ -240,4 +228,18 @@ cdef class Panel:
             for j in range(self.needed):
                 self.multiply(j, j, self.weights)
         else:
-            scale_rows(&self.columns[0, 0], self.pitch, self.needed, weights, self.padded)
+            self.scale_rows(weights)
+
+    cdef void scale_rows(self, const double* factors) noexcept nogil:
+        cdef Py_ssize_t i = 0, j, rows = self.padded, count = self.needed, pitch = self.pitch
+        cdef double* columns = &self.columns[0, 0]
+        cdef const double* first = next_span(&self.ahead, count, factors)
+        cdef const double* second = next_span(&self.ahead, count // 2, factors)
+        cdef vec factor
+        while i < rows:
+            ask(first, i)
+            ask(second, i)
+            factor = load(factors + i)
+            for j in range(count):
+                store(columns + j * pitch + i, factor * load(columns + j * pitch + i))
+            i += LANES

@@ -42,7 +42,8 @@ cdef class Summing:
     ) except -1:
         """Fill `sums`, which are zeros, and return the rows that have weight."""
         cdef Py_ssize_t top = 0, counted = 0, width = scaling.size + self.targets, rounds = rows // ROUND_ROWS + 1
-        cdef Cut cut = cut_rows((rows + rounds - 1) // rounds, products_cost(0, width), 2 * width * width, n_jobs)
+        cdef double row_cost = products_cost(0, width) / (1 if self.monomials is None else 3)
+        cdef Cut cut = cut_rows((rows + rounds - 1) // rounds, row_cost, 3 * width * width, n_jobs)
         cdef Summer summer
         cdef Panel panel
         while len(self.summers) < cut.threads:

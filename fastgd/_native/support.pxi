@@ -71,13 +71,13 @@ cdef cnp.ndarray new_sums(cnp.npy_intp length):
 
 cdef inline cnp.ndarray new_room(Py_ssize_t rows, Py_ssize_t columns):
     """Return zeros for `aligned_view`, in rows that are an odd number of cache lines apart to spread over the cache."""
-    return new_matrix(rows, round_up(columns, 16) + 8, cnp.NPY_DOUBLE)
+    return new_matrix(rows + 2, round_up(columns, 16) + 8, cnp.NPY_DOUBLE)
 
 
 cdef inline double[:, ::1] aligned_view(double[:, ::1] room) noexcept:
-    """Return the part in which each row starts a cache line."""
-    cdef Py_ssize_t skip = (-<size_t>&room[0, 0]) % 64 // sizeof(double)
-    return room[:, skip:skip + room.shape[1] - 8]
+    """Return the part in which each row starts a cache line, less a row at each end as a margin."""
+    cdef Py_ssize_t skip = (-<size_t>&room[1, 0]) % 64 // sizeof(double)
+    return room[1:room.shape[0] - 1, skip:skip + room.shape[1] - 8]
 
 
 cdef double[:, ::1] aligned_matrix(Py_ssize_t rows, Py_ssize_t columns):

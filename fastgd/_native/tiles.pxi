@@ -19,19 +19,21 @@ cdef inline inlined add_fixed_tile(
     double* out, Py_ssize_t out_pitch, const double* ahead
 ) noexcept nogil:
     cdef vec sums[4][4]
+    cdef const double* lines[4]
     cdef vec left[4]
     cdef vec right
     cdef Py_ssize_t i = 0
     cdef int r, c
     for r in range(rows):
+        lines[r] = a + row[r] * pitch
         for c in range(4):
             sums[r][c] = splat(0)
     while i < length:
         ask(ahead, i)
         for r in range(rows):
-            left[r] = load(a + row[r] * pitch + i)
+            left[r] = load_once(lines[r] + i)
         for c in range(4):
-            right = load(b + c * pitch + i)
+            right = load_once(b + c * pitch + i)
             for r in range(rows):
                 sums[r][c] = multiply_add(left[r], right, sums[r][c])
         i += LANES
@@ -75,7 +77,7 @@ cdef inline inlined add_triangle(
     while i < length:
         ask(ahead, i)
         for r in range(4):
-            values[r] = load(a + r * pitch + i)
+            values[r] = load_once(a + r * pitch + i)
             for c in range(4):
                 if c <= r:
                     sums[r][c] = multiply_add(values[r], values[c], sums[r][c])

@@ -35,6 +35,15 @@ static inline vec lower(vec best, vec x) { return blend((mask)(x < best), x, bes
 static inline vec upper(vec best, vec x) { return blend((mask)(x > best), x, best); }
 #define prefetch(address) __builtin_prefetch(address)
 
+/* A load that stays in a register. Left to itself, the compiler may repeat it in each instruction that uses it. */
+static inline vec load_once(const double *from) {
+    vec v = load(from);
+#if defined(__AVX2__)
+    __asm__("" : "+v"(v));
+#endif
+    return v;
+}
+
 /* The first `count` lanes, which are fewer than all, without touching the memory of the others. */
 static inline vec load_first(const double *from, long count) {
 #if defined(__AVX512F__)

@@ -9,6 +9,7 @@ cdef extern from "vectors.h" nogil:
         LANES, TILE_ROWS, EXACT_ROWS
 
     vec load(const double* source)
+    vec load_once(const double* source)
     vec load_first(const double* source, Py_ssize_t count)
     vec load_first_singles(const float* source, Py_ssize_t count)
     void store(double* target, vec value)
