@@ -290,6 +290,23 @@ class TestDescentAtTheEdges:
                 1e200 * X_b[:, :1] * (-1) ** np.arange(shape[1]), y, np.zeros(shape[1]), eta, n_iters, method=method
             )
 
+    @pytest.mark.filterwarnings("ignore:.*encountered:RuntimeWarning:(fastgd.reference|numpy)")
+    @pytest.mark.parametrize("size", [1e153, 1e154, 1e160, 1e300])
+    @pytest.mark.parametrize(("y_power", "start_power"), [(1, 0), (0, 1)])
+    def test_steps_go_on_where_J_overflows(self, shape, method, size, y_power, start_power):
+        X_b, y, eta = uneven_problem(*shape)
+        given = X_b, y * size**y_power, np.full(shape[1], size**start_power), eta, 200, 0
+        losses = []
+        found = fastgd.gradient_descent(*given, method=method, callback=lambda _, J: losses.append(J))
+        assert_allclose(found, reference.gradient_descent(*given, method=method), atol=1e-12 * size)
+        assert not np.isnan(losses).any()
+        assert np.isinf(losses[-1]) == np.isinf(reference.loss(found, *given[:2]))
+
+    def test_a_gradient_that_overflows(self, shape, method):
+        X_b, y, eta = uneven_problem(*shape)
+        with pytest.raises(ValueError, match="gradient overflows"):
+            fastgd.gradient_descent(1e10 * X_b, y, np.full(shape[1], 1e300), 1e-20 * eta, method=method)
+
     @pytest.mark.parametrize("store", [np.asfortranarray, np.float32, np.int16, np.ndarray.tolist, pd.DataFrame])
     def test_any_storage(self, build, shape, method, store):
         X_b, y, eta = uneven_problem(*shape)

@@ -5,7 +5,7 @@ cpdef enum Stop:
     LEVEL  # J changed by less than epsilon
     FLAT  # the gradient is small enough
     ROSE  # J went up
-    FELL  # J fell so far that it must be measured afresh, or rounding would swamp it
+    FELL  # J fell so far that it must be measured afresh, or rounding would swamp it; or it overflows
 
 cdef double DEEPEST_FALL = 1e-6  # of J; from there on, the sum of the changes has lost six digits
 
@@ -152,7 +152,7 @@ def take_steps(curvature, cnp.ndarray point, slope, double start_loss, rule, Py_
                     write_column(<double*>vector_data(bend, cnp.NPY_DOUBLE, length), length, s.bend, 1)
                 add_scaled(s.slope, 1, s.bend, length)
             change = change_in_loss(s)
-            J += change
+            J = J + change if isfinite(J + change) else INFINITY
             (<double*>losses.data)[steps] = 0 if J < 0 else J
             if keep_path:
                 write_column(s.point, length, <double*>path.data + steps * length, 1)
@@ -163,7 +163,7 @@ def take_steps(curvature, cnp.ndarray point, slope, double start_loss, rule, Py_
                 stop = ROSE
             elif flat and inner(s.slope, s.slope, length) < flat:
                 stop = FLAT
-            elif J < DEEPEST_FALL * start_loss and start_loss > 0:
+            elif J == INFINITY or (J < DEEPEST_FALL * start_loss and start_loss > 0):
                 stop = FELL
     points = path.reshape(count, s.targets, s.size)[:steps] if keep_path else None
     return losses[:steps], points, <int>stop, sure_gain(s)

@@ -44,8 +44,7 @@ class Walk:
 
     def __init__(self, objective: Objective, options: Options, point: Floats, unit: int = 0) -> None:
         self.objective, self.options, self.point, self._unit = objective, options, point, unit
-        self._J, self.slope = objective.measure(point)
-        self._measured_J, self._measured_at = self._J, 0
+        self._measure(0)
         self._epsilon = np.ldexp(options.epsilon or 0.0, -unit) if unit else options.epsilon or 0.0
         self._is_watched = options.keep_path or options.callback is not None
         self._bar: Any = None
@@ -54,6 +53,11 @@ class Walk:
         self.points: list[Floats] = []  # after each step, if the options ask to keep them
         self.steps, self.steps_left = 0, int(options.n_iters)
         self.sure_gain = 0.0  # J lies at least so far above its minimum
+
+    def _measure(self, steps: int) -> None:
+        J, self.slope = self.objective.measure(self.point)
+        self._J = self._measured_J = math.inf if math.isnan(J) else J  # sums in 106 bits overflow to NaN
+        self._measured_at = steps
 
     def run(self) -> bool:
         """Step, and return whether a stopping rule, not n_iters, ended it."""
@@ -159,21 +163,17 @@ class Walk:
         keep = self._is_watched
         losses, points, stop, gain = kernel.take_steps(curvature, self.point, self.slope, self._J, rule, count, keep)
         if stop == _ROSE:
-            self._explain_rise(losses)
+            history = np.append(self.history(), self._for_user(losses))
+            require_stable(self.objective, self.point.shape, self.options, history)
         steps, is_last = self.steps + len(losses), stop in _ARRIVED or len(losses) == self.steps_left
         is_stale = steps - self._measured_at >= (FRESH_ON_ROWS if self.objective.hessian is None else FRESH_ON_HESSIAN)
         previous, self._J = losses.item(-2) if len(losses) > 1 else self._J, losses.item(-1)
-        if (is_stale and not is_last) or CANCELLED * self._measured_J > self._J:
-            self._J, self.slope = self.objective.measure(self.point)
-            self._measured_J, self._measured_at = self._J, steps
+        if self._J == math.inf and self.options.eta and not np.isfinite(self.point).all():  # the steps need no J
+            raise ValueError("J's gradient overflows float64. Scale y down, or start from a smaller initial_theta.")
+        if (is_stale and not is_last) or not CANCELLED * self._measured_J <= self._J < math.inf:
+            self._measure(steps)
             if stop == _FELL or previous >= self._J:
                 losses[-1] = self._J
         self.record(self._for_user(losses), points)
         self.sure_gain = min(self._for_user(gain), self.loss)
         return stop
-
-    def _explain_rise(self, losses: Floats) -> None:
-        history = np.append(self.history(), self._for_user(losses))
-        require_stable(self.objective, self.point.shape, self.options, history)
-        if not np.isfinite(losses).all():
-            raise ValueError("J overflows float64. Scale y down, or start from a smaller initial_theta.")
