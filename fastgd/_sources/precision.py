@@ -72,9 +72,10 @@ def refine(rows: Rows, products: Products, amplification: float = AMPLIFICATION)
         if factor.amplification <= AMPLIFICATION:
             y_is_explained = factor.least_unexplained() <= UNEXPLAINED
             still_serves = resum_dependent(rows, sums, basis, factor, y_is_explained=y_is_explained)
-            return products._replace(factor=factor if still_serves else None)
+            keeps_ones = 0 not in barred  # the shortest slopes leave the intercept free, so a solve must not drop it
+            return products._replace(factor=factor if still_serves and keeps_ones else None)
         barred.append(factor.weakest)
-        if len(barred) > min(RETRIES, rows.n_rows // len(sums)):
+        if len(barred) > min(RETRIES, max(rows.n_rows // len(sums), 1)):
             break
         factor = cholesky(sums, size, 1 / AMPLIFICATION, rows.n_jobs, barred)
     return exact_products(rows, basis)

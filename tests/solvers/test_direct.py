@@ -161,3 +161,14 @@ def test_a_slight_penalty_on_proportional_columns_without_an_intercept(rng, alph
     amount = rng.integers(0, 10**6, 40)
     X = np.column_stack([amount, 1000 * amount, rng.normal(size=(40, 6))])
     assert_exact(Ridge(alpha, fit_intercept=False), X, rng.normal(size=40) + amount / 1e6, copies=copies)
+
+
+@pytest.mark.parametrize("rows", [147, 150, 153])
+def test_nearly_square_one_hot_sets_in_mixed_units(rng, rows):
+    """In a few of these, the ones are the weakest column of the first factor."""
+    for _ in range(40):
+        X, y = rng.normal(size=(rows, 150)), rng.normal(size=rows)
+        X[:, :120] = np.hstack([np.eye(20)[rng.integers(0, 20, rows)] for _ in range(6)])
+        in_units = X * 2.0 ** rng.integers(-20, 21, 150)
+        fitted = LinearRegression().fit(in_units, y).predict(in_units)
+        assert_allclose(X.T @ (fitted - y), 0, atol=1e-7)
