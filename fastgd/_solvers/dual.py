@@ -22,6 +22,7 @@ from fastgd._solvers.gram import (
     solve_definite,
     sweep,
 )
+from fastgd._solvers.one_hot import find_sets
 from fastgd._solvers.problem import Geometry, Problem, Solution
 from fastgd._sources.extent import measure_extent
 from fastgd._sources.faults import no_weight
@@ -34,6 +35,7 @@ MIXED_UNITS = 1e4  # the largest column's size over the smallest one's spread, f
 FAINTEST = 1e-20  # the share of a row's squares that 106 bits still resolve to the promised accuracy
 CANCELLING = 100  # how far the terms of a fitted value may exceed it before they are added in 106 bits
 MOST_DECLINED = 4000  # columns; up to here, the normal equation is affordable for data that defeats the dual
+NEARLY_SQUARE = 1.5  # columns for each row, up to which the normal equation in float64 beats the dual in 106 bits
 
 TOO_FAINT = (
     "X's rows are nearly dependent in its columns' units, and it is too wide for the normal equation, so the slopes of "
@@ -54,6 +56,8 @@ def solve_dual(rows: Rows, problem: Problem) -> Solution | None:
     weighed, y, weights, weight_exponent = _weighed_rows(rows)
     alphas = np.zeros(rows.n_targets) + problem.alpha
     is_penalised, origin = alphas.any(), int(weights.argmax()) if problem.fit_intercept else None
+    if not is_penalised and _is_wide_only_in_name(rows, len(y)):
+        return None
     Z = Flipped(rows, weighed, origin, math.frexp(alphas.max())[1] // 2 - weight_exponent if is_penalised else None)
     exponent, squares = Z.exponent + weight_exponent, Z.products.high.diagonal()
     targets = (Wide(y) - (0 if origin is None else y[origin])).T
@@ -72,6 +76,18 @@ def solve_dual(rows: Rows, problem: Problem) -> Solution | None:
         theta[:, 0] = y[origin] - (theta[:, 1:] * Z.origin_row).sum(axis=1) + found.mean_residual
     geometry = Geometry(Z.products, exponent, weights)
     return Solution(theta, "dual", None if is_penalised else found.rank, geometry=geometry, notices=found.notices)
+
+
+def _is_wide_only_in_name(rows: Rows, n: int) -> bool:
+    """Tell whether so many columns are constant, or complete a one-hot set, that the rest are fewer than the rows.
+
+    Those dependences are round, and cheap to settle. The ones that they force on the rows would need 106 bits.
+    """
+    p = rows.X.n_columns
+    if p > min(NEARLY_SQUARE * n, MOST_DECLINED) or rows.X.dense(slice(0, 1)).all():  # indicators show as zeros
+        return False
+    extent = measure_extent(rows.with_y(None))
+    return np.count_nonzero(extent.range) - find_sets(rows, extent).max() < n - 1
 
 
 def _meet_every_row(Z: Flipped, targets: Wide, rank: int) -> _Combination:

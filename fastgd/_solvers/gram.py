@@ -78,11 +78,12 @@ def eliminate_few(gram: Wide, floor: Floats, factor: Any) -> Elimination | None:
     """Return the same from a float64 factor, if that passed over a few columns and they prove to be only rounding."""
     size, squares, is_kept = len(floor), gram.high.diagonal(), factor.kept()
     (kept,), (dropped,) = is_kept.nonzero(), (~is_kept).nonzero()
-    least = max(math.sqrt(REGULAR), 16 * (floor[kept] / squares[kept]).max(initial=0))
+    least = max(REGULAR, 16 * (floor[kept] / squares[kept]).max(initial=0))
     if len(factor.passed_over()) > FEW_ON_GRID * size or factor.smallest < least:
         return None
     dependence, is_exact = _guess_dependence(gram, factor, kept, dropped)
-    if (~is_exact).sum() > FEW_DEPENDENT * size:
+    most_refined = FEW_DEPENDENT * size if factor.smallest > math.sqrt(REGULAR) else 0  # a weak factor blurs them
+    if (~is_exact).sum() > most_refined:
         return None
     dependence[~is_exact] = refined(factor, gram[dropped[~is_exact]], ALL_DIGITS)
     dependence = Wide(dependence.pairs.take(kept, axis=1))

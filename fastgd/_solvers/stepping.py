@@ -168,7 +168,7 @@ class Walk:
         steps, is_last = self.steps + len(losses), stop in _ARRIVED or len(losses) == self.steps_left
         is_stale = steps - self._measured_at >= (FRESH_ON_ROWS if self.objective.hessian is None else FRESH_ON_HESSIAN)
         previous, self._J = losses.item(-2) if len(losses) > 1 else self._J, losses.item(-1)
-        if self._J == math.inf and self.options.eta and not np.isfinite(self.point).all():  # the steps need no J
+        if math.isinf(self._J) and self.options.eta and not np.isfinite(self.point).all():  # the steps need no J
             raise ValueError("J's gradient overflows float64. Scale y down, or start from a smaller initial_theta.")
         if (is_stale and not is_last) or not CANCELLED * self._measured_J <= self._J < math.inf:
             self._measure(steps)

@@ -191,3 +191,25 @@ def test_weights_and_penalty_of_any_size(exponent, alpha):
     assert found.solver_ == "dual"
     np.testing.assert_allclose(found._theta, expected._theta, atol=1e-14)
     np.testing.assert_allclose(np.ldexp(found.singular_, -exponent // 2), expected.singular_, atol=1e-10)
+
+
+@pytest.mark.parametrize("condition", [1e2, 1e4, 3e4, 1e5, 1e7])
+def test_the_smallest_singular_values(condition):
+    X, y = problem(12, rows=60, columns=1000)
+    left, _, right = np.linalg.svd(X, full_matrices=False)
+    X = left * np.geomspace(1, 1 / condition, 60) @ right
+    expected = np.linalg.svd(X - X.mean(axis=0), compute_uv=False)
+    assert_allclose(LinearRegression().fit(X, y).singular_[:-1], expected[:-1], rtol=1e-7)
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize(("rows", "solver"), [(140, "dual"), (145, "cholesky"), (149, "cholesky")])
+def test_one_hot_sets_that_leave_fewer_columns_than_rows(rows, solver, fit_intercept):
+    X, y = problem(13, rows=rows, columns=150)
+    rng = np.random.default_rng(13)
+    X[:, :70] = np.hstack([np.eye(10)[rng.permutation(rows) % 10] for _ in range(7)])
+    X[:, 70] = 0
+    model = LinearRegression(fit_intercept=fit_intercept).fit(X, y)
+    expected, _, rank, _ = np.linalg.lstsq(X - fit_intercept * X.mean(axis=0), y - fit_intercept * y.mean(), 1e-10)
+    assert (model.solver_, model.rank_) == (solver, rank)
+    assert_allclose(model.coef_, expected, atol=1e-10 * abs(expected).max())
