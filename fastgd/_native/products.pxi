@@ -3,6 +3,7 @@
 cdef enum:
     STRIPE = 12  # columns that stay in the first cache while the others stream past; a multiple of 4 and of TILE_ROWS
     SHEET = 192  # columns that stay in the second cache while the stripes pass
+    NARROW = 48  # columns; a panel of fewer fits the first cache whole
     CARRY = 32  # panels in one running sum. Rows that repeat round the same way each time, so long sums drift.
 
 
@@ -37,6 +38,27 @@ cdef inline void add_stripe(
         j += 4
 
 
+cdef void add_narrow_products(Panel panel, double* out, Py_ssize_t out_pitch) noexcept nogil:
+    """A narrow panel needs no stripes, and its tiles are so short that working those out would show."""
+    cdef Py_ssize_t i, j = 0, pitch = panel.pitch, length = panel.padded, width = panel.width
+    cdef Ahead ahead = panel.ahead
+    cdef const double* columns = &panel.columns[0, 0]
+    cdef const double* b
+    cdef const double* span
+    while j < width:
+        i, b = j + 4, columns + j * pitch
+        add_triangle(b, pitch, length, out + j * out_pitch + j, out_pitch, next_span(&ahead, 5, b))
+        while i + TILE_ROWS <= width:
+            span = next_span(&ahead, 2 * TILE_ROWS, b)
+            add_tile(TILE_ROWS, columns + i * pitch, b, pitch, length, out + i * out_pitch + j, out_pitch, span)
+            i += TILE_ROWS
+        if i < width:
+            span = next_span(&ahead, 5, b)
+            add_tile(width - i, columns + i * pitch, b, pitch, length, out + i * out_pitch + j, out_pitch, span)
+        j += 4
+    panel.ahead = ahead
+
+
 cdef void add_panel_products(
     Panel panel, Py_ssize_t first, Py_ssize_t last, double* out, Py_ssize_t out_pitch
 ) noexcept nogil:
@@ -54,7 +76,7 @@ cpdef Py_ssize_t products_height(Py_ssize_t width, Py_ssize_t variables):
     """Return the rows of a panel. It, or a stripe, should fit the first cache beside the rows that are on their way."""
     if width <= 12 and variables < 3:
         return 256 if width > 4 else 128
-    return 96 if width <= 32 else 128 if width < 48 else 192
+    return 96 if width <= 32 else 128 if width < NARROW else 192
 
 
 cpdef double products_cost(Py_ssize_t first, Py_ssize_t last):
@@ -97,7 +119,9 @@ cdef class Band:
                 self.carry(earlier)
             panels += 1
             self.panel.weigh()
-            if self.monomials is None:
+            if self.monomials is None and self.last - self.first == self.panel.width < NARROW:
+                add_narrow_products(self.panel, recent, pitch)
+            elif self.monomials is None:
                 add_panel_products(self.panel, self.first, self.last, recent, pitch)
             else:
                 self.monomials.add_products(
