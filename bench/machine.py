@@ -2,6 +2,7 @@
 
 import functools
 import importlib.metadata
+import math
 import time
 from collections.abc import Callable
 from typing import Any
@@ -31,6 +32,11 @@ def best_time(call: Callable[[], Any], budget: float = 0.2, rounds: int = 3) -> 
         call()
         times.append(time.perf_counter() - began)
     return min(times)
+
+
+def calls_per_reading(call: Callable[[], Any]) -> int:
+    """Return enough calls that the stopwatch's own 0.1 µs is under a hundredth of their time."""
+    return math.ceil(1e-5 / best_time(call, 0.001))
 
 
 @functools.cache

@@ -47,10 +47,10 @@ VARIANTS: dict[str, dict[str, Any]] = {
 # Each pair lies on the two sides of a change of route or of blocking.
 EDGES = [
     ((256, 9), (257, 9)),
-    ((47_672, 9), (47_673, 9)),
-    ((500, 94), (500, 95)),
+    ((7143, 9), (7144, 9)),
+    ((2001, 190), (2001, 191)),
     ((1260, 13), (1261, 13)),
-    ((26_214, 19), (26_215, 19)),
+    ((27_692, 9), (27_693, 9)),
     ((100, 128), (100, 129)),
     ((301, 300), (300, 301)),
     ((300_001, 3), (300_001, 4)),
@@ -58,7 +58,8 @@ EDGES = [
     ((30_001, 120), (30_001, 121)),
     ((100_001, 45), (100_001, 46)),
     ((9001, 526), (9001, 527)),
-    ((131_072, 2), (131_073, 2)),
+    ((100_001, 30), (100_001, 31)),
+    ((2_097_151, 2), (2_097_152, 2)),
 ]
 
 
@@ -170,6 +171,7 @@ def cliffs() -> None:
     tenfold = [((3_000_001, 9), (30_000_010, 9)), ((300_001, 97), (3_000_010, 97))]  # far past the cache
     pairs = [(call, *pair, {}) for call in ("fit", "gradient") for pair in EDGES + tenfold]
     pairs.append(("fit", (50_001, 1000), (50_001, 1001), {"columns": inputs.scattered}))
+    pairs += [("fit", *pair, {"degree": 2}) for pair in [((2047, 9), (2048, 9)), ((50_001, 18), (50_001, 19))]]
     for call, small, large, options in pairs:
         (before, memory), (after, later_memory) = cost(call, *small, **options), cost(call, *large, **options)
         print(f"{call} {small} to {large}: time {after / before:.2f}×, extra memory {later_memory / memory:.2f}×")

@@ -12,6 +12,7 @@ from targets import FASTEST, WORKLOADS
 
 SECONDS = 0.6  # for each contestant, unless its rounds take longer
 ROUNDS = 6  # at least, since the first few wait for fresh pages of memory
+BRIEF = 1e-3  # seconds; a first call that takes less may be far quicker once it is warm
 HOPELESS = 1  # seconds; a call that takes this long is repeated only once
 
 ENTRIES = [
@@ -46,5 +47,7 @@ def test_speed(benchmark: Any, results: dict[int, dict[str, Any]], index: int, n
         if name not in workload.targets:
             pytest.skip("gives another answer")
     benchmark.group = f"{workload.call}, {workload.name}"
-    benchmark.pedantic(call, rounds=1 if first > HOPELESS else max(ROUNDS, int(SECONDS / first)))
+    calls = machine.calls_per_reading(call) if first < BRIEF else 1
+    rounds = 1 if first > HOPELESS else max(ROUNDS, int(SECONDS / first))
+    benchmark.pedantic(call, rounds=rounds, iterations=calls)
     result["times"][name] = min(first, benchmark.stats.stats.min)

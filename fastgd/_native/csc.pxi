@@ -133,7 +133,7 @@ cdef int multiply_pair(
     panel.seek(0, panel.reader.rows)
     while panel.advance():
         theta.start_residuals(pair, panel, <double*>(residuals + panel.start))
-    multiply_columns(begin, end, indices, values, theta.entrywise, <lanes*>targets.theta + 1, by_row, False)
+    multiply_columns(begin, end, indices, values, theta.entrywise, <lanes*>targets.slopes, by_row, False)
     panel.seek(0, panel.reader.rows)
     while panel.advance():
         if out is None:
@@ -141,8 +141,8 @@ cdef int multiply_pair(
         else:
             theta.write(pair, panel, <double*>(residuals + panel.start), out)
             targets.sums[0] += 0 if all_finite(<double*>(residuals + panel.start), panel.rows * theta.lanes) else NAN
-    if targets.with_gradient:
-        multiply_columns(begin, end, indices, values, theta.entrywise, <lanes*>targets.sums + 2, by_row, True)
+    if targets.gradient:
+        multiply_columns(begin, end, indices, values, theta.entrywise, <lanes*>targets.gradient, by_row, True)
     return 0
 
 

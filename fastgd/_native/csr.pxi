@@ -46,10 +46,10 @@ cdef inline inlined multiply_rows_of_length(
     cdef Py_ssize_t i, k, count, ahead = order.ahead
     cdef const cnp.uint8_t* row = order.rows[length]
     cdef const cnp.uint8_t* end = order.ends[length]
-    cdef const lanes* slopes = <const lanes*>targets.theta + 1
+    cdef const lanes* slopes = <const lanes*>targets.slopes
     cdef lanes* sums = <lanes*>targets.sums
-    cdef lanes* gradient = sums + 2 if targets.with_gradient else NULL
-    cdef lanes value, pull, squares = sums[0], pulls = sums[1]
+    cdef lanes* gradient = <lanes*>targets.gradient
+    cdef lanes value, other, pull, squares = sums[0], pulls = sums[1]
     cdef position held_columns[LONG]  # in registers, so that they are not read again after each store
     cdef double held_entries[LONG]
     cdef const position* column
@@ -63,13 +63,22 @@ cdef inline inlined multiply_rows_of_length(
             count, column, entry = length, held_columns, held_entries
         ask_for_entries(indices + ahead, values + ahead, count)
         ahead, value = ahead + count, out[i]
-        for k in range(count):
-            value += entry[k] * slopes[column[k]]
+        if count > 3:  # in two sums, since each row waits on its chain of additions
+            other = entry[count - 1] * slopes[column[count - 1]]
+            for k in range((count - 1) // 2):
+                value = plus_times(value, entry[2 * k], slopes[column[2 * k]])
+                other = plus_times(other, entry[2 * k + 1], slopes[column[2 * k + 1]])
+            if count % 2 == 0:
+                value = plus_times(value, entry[count - 2], slopes[column[count - 2]])
+            value += other
+        else:
+            for k in range(count):
+                value = plus_times(value, entry[k], slopes[column[k]])
         out[i], pull = value, weights[i] * value
         squares, pulls = squares + pull * value, pulls + pull
         if gradient:
             for k in range(count):
-                gradient[column[k]] += entry[k] * pull
+                gradient[column[k]] = plus_times(gradient[column[k]], entry[k], pull)
     order.ahead, sums[0], sums[1] = ahead, squares, pulls
 
 

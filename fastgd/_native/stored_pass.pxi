@@ -7,9 +7,16 @@ ctypedef fused lanes:
     duo
 
 cdef struct Targets:  # one, or a pair
-    const double* theta  # of [1, X]
-    double* sums  # of the weighted residuals times [themselves, 1, X]
-    bint with_gradient  # or the sums end before X
+    const double* slopes
+    double* sums  # of the weighted residuals times [themselves, 1]
+    double* gradient  # and times X, unless that is NULL
+
+
+cdef inline lanes plus_times(lanes total, double factor, lanes value) noexcept nogil:
+    if lanes is double:
+        return multiply_add_one(factor, value, total)
+    else:
+        return multiply_add_duo(factor, value, total)
 
 
 cdef inline void copy_lane(
@@ -81,7 +88,8 @@ cdef class StoredTheta:
         return 0
 
     cdef inline Targets pair(self, Py_ssize_t pair, double[:, ::1] sums) noexcept nogil:
-        return Targets(&self.pairs[pair, 0], &sums[pair, 0], sums.shape[1] > 2 * self.lanes)
+        cdef double* gradient = &sums[pair, 2 * self.lanes] if sums.shape[1] > 2 * self.lanes else NULL
+        return Targets(&self.pairs[pair, self.lanes], &sums[pair, 0], gradient)
 
     cdef void start_residuals(self, Py_ssize_t pair, Panel panel, double* residuals) noexcept nogil:
         """Set them to the intercepts less y."""

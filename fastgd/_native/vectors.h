@@ -35,6 +35,14 @@ static inline vec lower(vec best, vec x) { return blend((mask)(x < best), x, bes
 static inline vec upper(vec best, vec x) { return blend((mask)(x > best), x, best); }
 #define prefetch(address) __builtin_prefetch(address)
 
+#if defined(__FMA__)
+#define multiply_add_one fma
+#define multiply_add_duo(a, b, c) _mm_fmadd_pd(_mm_set1_pd(a), b, c)
+#else
+#define multiply_add_one(a, b, c) ((a) * (b) + (c))
+#define multiply_add_duo multiply_add_one
+#endif
+
 /* A load that stays in a register. Left to itself, the compiler may repeat it in each instruction that uses it. */
 static inline vec load_once(const double *from) {
     vec v = load(from);

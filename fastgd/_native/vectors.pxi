@@ -15,6 +15,8 @@ cdef extern from "vectors.h" nogil:
     void store(double* target, vec value)
     vec splat(double value)
     vec multiply_add(vec a, vec b, vec c)
+    double multiply_add_one(double a, double b, double c)
+    duo multiply_add_duo(double a, duo b, duo c)
     vec lower(vec best, vec value)
     vec upper(vec best, vec value)
     double excess(double a, double b, double c)
