@@ -16,7 +16,7 @@ cdef extern from "<sched.h>" nogil:
 cdef enum:  # costs are in rough processor cycles on the widest build
     WAKING_COST = 30_000  # to the caller, for each helper; also the least that is worth a task
     MOST_TASKS = 32  # more would feed more cores, at a fixed cost each
-    LINGERING = 1000  # yields of a helper that waits for another loop: about 0.2 ms, or a few times the cost of waking
+    LINGERING = 500  # yields of a helper that waits for another loop: about 0.2 ms, or a few times the cost of waking
 
 cdef list idle_crews = []
 os.register_at_fork(after_in_child=idle_crews.clear)
