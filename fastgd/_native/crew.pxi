@@ -16,33 +16,40 @@ cdef extern from "<sched.h>" nogil:
 cdef enum:  # costs are in rough processor cycles on the widest build
     WAKING_COST = 30_000  # to the caller, for each helper; also the least that is worth a task
     MOST_TASKS = 32  # more would feed more cores, at a fixed cost each
+    LAP_ROWS = 2_097_152  # at most: longer float64 sums leave more rounding
+    LAP_COST = 500_000_000  # at most, since Ctrl-C waits for the tasks that have begun
     LINGERING = 500  # yields of a helper that waits for another loop: about 0.2 ms, or a few times the cost of waking
 
 cdef list idle_crews = []
 os.register_at_fork(after_in_child=idle_crews.clear)
 
 
-cdef struct Cut:  # rows into tasks, by shape alone, so that sums are the same on any number of threads
+cdef struct Cut:  # rows into laps of tasks, by shape alone, so that sums are the same on any number of threads
     Py_ssize_t rows
-    Py_ssize_t tasks
+    double row_cost
+    Py_ssize_t laps
+    Py_ssize_t tasks  # in each lap
+    Py_ssize_t multiple  # of rows, at which a task begins
     Py_ssize_t threads
 
 
-cdef Cut cut_rows(Py_ssize_t rows, double row_cost, double task_cost, n_jobs) except *:
+cdef Cut cut_rows(Py_ssize_t rows, double row_cost, double task_cost, Py_ssize_t multiple, n_jobs) except *:
     """`task_cost` is what each task costs beyond its rows."""
-    cdef double cost = rows * row_cost
-    cdef Py_ssize_t tasks = <Py_ssize_t>min(cost / (WAKING_COST + 100 * task_cost), MOST_TASKS)
+    cdef Py_ssize_t laps = 1 + max(rows // LAP_ROWS, <Py_ssize_t>(rows * row_cost / LAP_COST))
+    cdef double cost = rows * row_cost / laps
     if cost < 4 * WAKING_COST + 10 * task_cost:
-        return Cut(rows, 1, 1)
+        return Cut(rows, row_cost, laps, 1, multiple, 1)
+    cdef Py_ssize_t tasks = <Py_ssize_t>min(cost / (WAKING_COST + 100 * task_cost), MOST_TASKS)
     tasks = tasks if tasks >= 4 else 2  # two tasks are worth more overhead than many
     cdef Py_ssize_t useful = min(max(tasks // 2, 2), <Py_ssize_t>sqrt(cost / WAKING_COST))
-    return Cut(rows, tasks, min(useful, <Py_ssize_t>thread_count(n_jobs)))
+    return Cut(rows, row_cost, laps, tasks, multiple, min(useful, <Py_ssize_t>thread_count(n_jobs)))
 
 
-cdef inline Py_ssize_t first_row(Cut cut, Py_ssize_t task, Py_ssize_t multiple) noexcept nogil:
+cdef inline Py_ssize_t first_row(const Cut* cut, Py_ssize_t lap, Py_ssize_t task) noexcept nogil:
     """More than two tasks shrink, so that the threads finish together even if one starts late or runs slowly."""
     cdef double left = 1 - <double>task / cut.tasks
-    return min(round_up(<Py_ssize_t>(cut.rows * (1 - left * (left if cut.tasks > 2 else 1))), multiple), cut.rows)
+    cdef double done = (lap + 1 - left * (left if cut.tasks > 2 else 1)) / cut.laps
+    return min(round_up(<Py_ssize_t>(cut.rows * done), cut.multiple), cut.rows)
 
 
 cdef inline void add_up_tasks(double* sums, Py_ssize_t tasks, Py_ssize_t length) noexcept nogil:
@@ -55,17 +62,25 @@ cdef inline void add_up_tasks(double* sums, Py_ssize_t tasks, Py_ssize_t length)
 cdef class Hand:
     """One thread's means to do any of a loop's tasks."""
 
-    cdef int do(self, Py_ssize_t task) except -1 nogil:
-        """Only Ctrl-C may make this fail, and so only on the caller's thread."""
+    cdef int do(self, Py_ssize_t task, Py_ssize_t start, Py_ssize_t stop) except -1 nogil:
+        """Take some rows. Only Ctrl-C may make this fail, and so only on the caller's thread."""
 
 
-cdef int share_tasks(list hands, Py_ssize_t tasks) except -1:
-    """Do the tasks on a thread for each hand, this one among them."""
+cdef int share_lap(list hands, const Cut* cut, Py_ssize_t lap) except -1:
+    """Do a lap's tasks on several threads, this one among them. Each has a hand of its own."""
     cdef Crew crew = idle_crews.pop() if idle_crews else Crew()
+    require(len(hands) >= cut.threads)
+    crew.hands, crew.cut, crew.lap = PySequence_Fast_ITEMS(hands), cut, lap
     try:
-        return crew.run(hands, tasks)
+        return crew.run()
     finally:
         idle_crews.append(crew)
+
+
+cdef int share_rows(list hands, const Cut* cut) except -1:
+    for lap in range(cut.laps):
+        share_lap(hands, cut, lap)
+    return 0
 
 
 @cython.final
@@ -73,12 +88,13 @@ cdef class Crew:
     """The helpers of one caller at a time. A loop offers them seats, and never waits for one that has not sat down."""
 
     cdef PyObject** hands
-    cdef Py_ssize_t tasks, helpers
+    cdef const Cut* cut
+    cdef Py_ssize_t lap, helpers, work
     cdef atomic_long seats, claimed, finished
 
-    cdef int run(self, list hands, Py_ssize_t tasks) except -1:
-        cdef long seats = len(hands) - 1
-        self.hands, self.tasks, self.claimed, self.finished = PySequence_Fast_ITEMS(hands), tasks, 0, 0
+    cdef int run(self) except -1:
+        cdef long seats = self.cut.threads - 1
+        self.claimed, self.finished = 0, 0
         self.seats = seats
         try:
             while self.helpers < seats:
@@ -87,7 +103,7 @@ cdef class Crew:
             with nogil:
                 self.take_tasks(0)
         finally:
-            self.claimed = tasks
+            self.claimed = self.cut.tasks
             seats -= atomic_exchange(&self.seats, 0)
             with nogil:
                 while self.finished < seats:
@@ -95,9 +111,12 @@ cdef class Crew:
         return 0
 
     cdef int take_tasks(self, long seat) except -1 nogil:
-        cdef Py_ssize_t task = atomic_fetch_add(&self.claimed, 1)
-        while task < self.tasks:
-            (<Hand>self.hands[seat]).do(task)
+        cdef Py_ssize_t start, stop, task = atomic_fetch_add(&self.claimed, 1)
+        while task < self.cut.tasks:
+            start, stop = first_row(self.cut, self.lap, task), first_row(self.cut, self.lap, task + 1)
+            (<Hand>self.hands[seat]).do(task, start, stop)
+            if not seat:
+                pause(&self.work, <Py_ssize_t>((stop - start) * self.cut.row_cost * LANES))
             task = atomic_fetch_add(&self.claimed, 1)
         return 0
 

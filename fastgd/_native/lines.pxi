@@ -55,7 +55,7 @@ cpdef Py_ssize_t height_in_place(parts):
 
 cdef inline Cut cut_lines(Py_ssize_t rows, Py_ssize_t columns, Py_ssize_t targets, bint by_rows, n_jobs) except *:
     """Each task begins each line anew, if those are columns."""
-    return cut_rows(rows, (columns + 4) * (1 + targets) / 6.0, columns * targets * (0.125 if by_rows else 2), n_jobs)
+    return cut_rows(rows, (columns + 4) * (1 + targets) / 6.0, columns * targets * (0.125 if by_rows else 2), 8, n_jobs)
 
 
 cdef inline void move_window(Lines* X, Py_ssize_t start, Py_ssize_t rows) noexcept nogil:

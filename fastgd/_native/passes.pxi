@@ -54,21 +54,18 @@ cdef inline void add_spread(Panel panel, const double* y, double centre, double*
 cdef class Pass(Hand):
     cdef int wanted
     cdef Panel panel
-    cdef Cut cut
     cdef const double* theta
-    cdef Py_ssize_t targets, size, pitch, work
+    cdef Py_ssize_t targets, size, pitch
     cdef bint has_intercept, single
     cdef void* other
     cdef double* sums  # `pitch` of them for each target of each task
 
-    cdef int do(self, Py_ssize_t task) except -1 nogil:
-        cdef Py_ssize_t k, work = self.work
-        self.panel.seek(first_row(self.cut, task, 8), first_row(self.cut, task + 1, 8))
+    cdef int do(self, Py_ssize_t task, Py_ssize_t start, Py_ssize_t stop) except -1 nogil:
+        cdef Py_ssize_t k
+        self.panel.seek(start, stop)
         while self.panel.advance():
             for k in range(self.targets):
                 self.take(self.panel, k, self.sums + (task * self.targets + k) * self.pitch)
-            pause(&work, 8 * self.panel.rows * self.targets * self.size)
-        self.work = work
         return 0
 
     cdef inline void take(self, Panel panel, Py_ssize_t k, double* sums) noexcept nogil:
@@ -98,7 +95,7 @@ def run_pass(int wanted, make_panel, tuple block, const double[:, ::1] theta, cn
     ERRORS             that, then the sums of `add_spread` about the centres in `other`
     """
     cdef Panel panel = make_panel()
-    cdef Py_ssize_t i, slopes = panel.read_lines(block), targets = theta.shape[0], size = theta.shape[1]
+    cdef Py_ssize_t slopes = panel.read_lines(block), targets = theta.shape[0], size = theta.shape[1]
     cdef Py_ssize_t count = 2 + slopes if wanted == LOSS_AND_GRADIENT else 4 if wanted == ERRORS else 1
     cdef Py_ssize_t pitch = count + MARGIN
     cdef Cut cut = cut_lines(panel.reader.rows, slopes, targets, panel.lines.by_rows, n_jobs)
@@ -116,9 +113,9 @@ def run_pass(int wanted, make_panel, tuple block, const double[:, ::1] theta, cn
         if hand is not hands[0]:
             panel = make_panel()
             panel.read_lines(block)
-        hand.wanted, hand.panel, hand.cut, hand.other, hand.single = wanted, panel, cut, data, single
+        hand.wanted, hand.panel, hand.other, hand.single = wanted, panel, data, single
         hand.theta, hand.has_intercept = &theta[0, 0], size > slopes
         hand.targets, hand.size, hand.sums, hand.pitch = targets, size, <double*>sums.data, pitch
-    share_tasks(hands, cut.tasks)
+    share_rows(hands, &cut)
     add_up_tasks(<double*>sums.data, cut.tasks, targets * pitch)
     return sums[:targets, :count]

@@ -2,7 +2,6 @@
 # result is None for anything out of the ordinary, which the general path then solves or explains.
 
 cdef enum:
-    SHORT_VALUES = 67_108_864  # of X and y; more would keep Ctrl-C waiting
     TINY_VALUES = 16384  # copying these takes less time than setting up a panel
     BRIEF_VALUES = 2048  # for so few, letting go of the GIL would be much of the cost
 
@@ -68,12 +67,10 @@ cdef void sweep_rows(const Sweep* sweep, Py_ssize_t start, Py_ssize_t stop, doub
 @cython.final
 cdef class Sweeper(Hand):
     cdef const Sweep* sweep
-    cdef Cut cut
     cdef double* sums
     cdef Py_ssize_t pitch
 
-    cdef int do(self, Py_ssize_t task) except -1 nogil:
-        cdef Py_ssize_t start = first_row(self.cut, task, 8), stop = first_row(self.cut, task + 1, 8)
+    cdef int do(self, Py_ssize_t task, Py_ssize_t start, Py_ssize_t stop) except -1 nogil:
         sweep_rows(self.sweep, start, stop, self.sums + task * self.pitch)
         return 0
 
@@ -82,11 +79,11 @@ cdef cnp.ndarray shared_sweep(const Sweep* sweep, Py_ssize_t count, n_jobs):
     """Return so many sums over all the rows, and some to spare."""
     cdef Sweeper hand = Sweeper.__new__(Sweeper)
     hand.sweep, hand.pitch = sweep, count + MARGIN
-    hand.cut = cut_lines(sweep.X.rows, sweep.X.columns, 1, sweep.X.by_rows, n_jobs)
-    sums = new_vector(hand.cut.tasks * hand.pitch, cnp.NPY_DOUBLE)
+    cdef Cut cut = cut_lines(sweep.X.rows, sweep.X.columns, 1, sweep.X.by_rows, n_jobs)
+    sums = new_vector(cut.tasks * hand.pitch, cnp.NPY_DOUBLE)
     hand.sums = <double*>sums.data
-    share_tasks([hand] * hand.cut.threads, hand.cut.tasks)
-    add_up_tasks(hand.sums, hand.cut.tasks, hand.pitch)
+    share_rows([hand] * cut.threads, &cut)
+    add_up_tasks(hand.sums, cut.tasks, hand.pitch)
     return sums
 
 
@@ -103,7 +100,7 @@ def short_pass(slopes, X, y, intercept, int wanted, n_jobs=None):
         return None
     cdef cnp.npy_intp j, rows = sweep.X.rows, columns = sweep.X.columns, size = rows * (columns + 1)
     y = as_doubles(as_array(y, TINY_VALUES))
-    if not (0 < size <= SHORT_VALUES and len(theta) == columns and (predicting or is_column(y, rows))):
+    if not (rows and len(theta) == columns and (predicting or is_column(y, rows))):
         return None
 
     cdef cnp.ndarray sums, result = None

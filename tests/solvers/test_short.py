@@ -1,6 +1,7 @@
 """The short paths give the general paths' answers, and leave everything unusual to them."""
 
 import pickle
+import weakref
 
 import numpy as np
 import pandas as pd
@@ -237,6 +238,36 @@ def test_the_tiniest_fit_leaves_the_usual_state(make):
     usual = make().fit_normal(X, y)
     assert vars(model).keys() == vars(usual).keys()
     assert pickle.dumps(dict(sorted(vars(model).items()))) == pickle.dumps(dict(sorted(vars(usual).items())))
+
+
+@pytest.mark.parametrize("n", [40, 300])
+def test_a_fit_owes_nothing_to_the_last_one_of_its_shape(n):
+    X, y = problem(n)
+    first = LinearRegression().fit(X, y)
+    kept = pickle.dumps(first)
+    Ridge(2.0).fit(1e150 * X[::-1], y, np.arange(n) % 3)
+    LinearRegression().fit(X[:, [0, 0, 1]].astype(np.float32), 0 * y)
+    with pytest.raises(ValueError, match="NaN"):
+        LinearRegression().fit(with_value(X, (n - 1, 0), np.nan), y)
+    assert pickle.dumps(first) == kept == pickle.dumps(LinearRegression().fit(X, y))
+
+
+def test_the_tiniest_fit_follows_changed_parameters():
+    (X, y), model = problem(), Ridge()
+    for alpha, fit_intercept in [(1.0, True), (5.0, True), (5.0, False), (0, True)]:
+        model.alpha, model.fit_intercept = alpha, fit_intercept
+        assert_allclose(model.fit(X, y)._theta, exact_theta(X, y, None, alpha, fit_intercept), rtol=1e-12)
+    with pytest.raises(ValueError, match="alpha"):
+        model.set_params(alpha=-1.0).fit(X, y)
+
+
+@pytest.mark.parametrize("n", [40, 300, 15_000])
+def test_a_fit_lets_go_of_its_rows(n):
+    X, y = problem(n)
+    LinearRegression().fit(X, y)
+    held = weakref.ref(X), weakref.ref(y)
+    del X, y
+    assert [array() for array in held] == [None, None]
 
 
 @pytest.mark.parametrize("n", [40, 300])

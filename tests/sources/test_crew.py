@@ -24,11 +24,13 @@ def test_every_row_counts_once(build, shape, order):
         assert_allclose(getattr(fastgd, name)(*arguments), getattr(reference, name)(*arguments), 1e-10, 1e-9)
 
 
-def test_rows_past_one_round_count_once():
+def test_rows_past_one_lap_count_once():
     x = np.arange(4_200_001, dtype=np.int32)[:, None] % 1000
     y = x[::-1, 0] % 7
     assert Moments.of(x, y).n_rows == len(y)
     assert_allclose(LinearRegression().fit(x, y).coef_, np.cov(x[:, 0], y)[0, 1] / x.var(ddof=1), 1e-9)
+    for X in (x, x.astype(np.float32)):
+        assert fastgd.loss([1], X, y.astype(float)) == np.mean(np.square(x[:, 0] - y, dtype=float))
 
 
 def test_callers_at_once_get_the_bits_of_one_thread():
