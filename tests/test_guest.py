@@ -17,6 +17,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
 import fastgd
@@ -90,6 +91,19 @@ def test_wide_data_needs_neither_a_copy_nor_its_moments():
     X, y = problem(100, 40_000)
     for fit in (LinearRegression(n_jobs=2).fit, Ridge().fit):
         assert peak_bytes(fit, X, y) < X.nbytes / 5
+
+
+def test_few_rows_with_many_targets_need_no_products_of_the_targets():
+    rng = np.random.default_rng(0)
+    assert peak_bytes(LinearRegression().fit, rng.normal(size=(4, 5)), rng.normal(size=(4, 2000))) < 2 * 10**7
+
+
+def test_the_iterative_route_converts_y_a_block_at_a_time(monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    rng, n = np.random.default_rng(0), 1_500_000
+    X = sparse.csr_array((rng.normal(size=n), rng.integers(0, 1001, n), np.arange(n + 1)))
+    y = rng.normal(size=(n, 2)).astype(np.float32)
+    assert peak_bytes(LinearRegression().fit, X, y) < y.nbytes
 
 
 @on_linux
@@ -240,6 +254,30 @@ def test_ctrl_c_stops_the_other_threads_too():
     before = time.process_time()
     time.sleep(0.1)
     assert time.process_time() - before < 0.02
+
+
+def test_a_busy_daemon_thread_lets_python_exit():
+    script = """
+X, started = rng.random((20_000, 20)), threading.Event()
+def loop():
+    while True:
+        fastgd.gradient(X[0], X, X[:, 0].copy())
+        started.set()
+threading.Thread(target=loop, daemon=True).start()
+print(started.wait())
+"""
+    assert run(script) == ["True"]
+
+
+def test_fits_go_on_while_python_exits():
+    script = """
+import atexit
+X, model = rng.random((300_000, 10)), fastgd.LinearRegression(n_jobs=2)
+fits = lambda: [model.fit(rows, X[:, 0] ** 2).coef_.tobytes() for rows in (X, X.astype(np.float16))]
+expected = fits()
+atexit.register(lambda: print(fits() == expected))
+"""
+    assert run(script) == ["True"]
 
 
 def test_a_forked_child_fits_on_threads_of_its_own():

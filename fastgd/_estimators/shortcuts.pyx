@@ -13,7 +13,7 @@ from fastgd._sources.table import FLOAT64, uniform_eps
 from fastgd._sources.terms import terms_of
 
 cdef enum:
-    TINY_VALUES = 16384  # of X; beyond, opening it and the choice of route no longer show
+    MOST_VALUES = 16384  # of X; beyond, opening it and the choice of route no longer show
 
 cdef object PREDICTIONS = kernel.PREDICTIONS
 cdef object LEAST = RANGES[FLOAT64][0], MOST = RANGES[FLOAT64][1]
@@ -61,7 +61,7 @@ def fit_tiny(model, X, y):
     """Fit a well-conditioned line through two plain arrays, as `_keep` would, and tell whether that was done."""
     global last_setup
     cdef Py_ssize_t columns = kernel.plain_columns(X, y)
-    if not (columns and columns < len(y) <= TINY_VALUES // columns):
+    if not (columns and columns < len(y) <= MOST_VALUES // columns):
         return False
     cdef dict state = PyObject_GenericGetDict(model, NULL)
     cdef Setup setup = last_setup

@@ -2,7 +2,7 @@
 
 import os
 
-from fastgd._native.pool import pool, thread_count
+from fastgd._native.pool import lend, thread_count
 
 cdef extern from "<stdatomic.h>" nogil:
     ctypedef long atomic_long
@@ -97,8 +97,7 @@ cdef class Crew:
         self.claimed, self.finished = 0, 0
         self.seats = seats
         try:
-            while self.helpers < seats:
-                pool().submit(self.help)
+            while self.helpers < seats and lend(self.help):
                 self.helpers += 1
             with nogil:
                 self.take_tasks(0)
@@ -121,20 +120,20 @@ cdef class Crew:
         return 0
 
     def help(self):
-        while True:
-            with nogil:
-                self.linger()
-            if not self.seats:  # they are offered under the GIL, so none can slip past a helper that is leaving
-                break
-        self.helpers -= 1
+        with nogil:
+            self.linger()
+        if not (self.seats and lend(self.help)):  # they are offered under the GIL, so none slips past a leaving helper
+            self.helpers -= 1
 
     cdef void linger(self) noexcept nogil:
+        """Take seats until none comes for a while. Busy helpers leave too, since Python waits for them at its exit."""
         cdef long seat, waited = 0
-        while waited < LINGERING:
+        cdef double served = 0
+        while waited < LINGERING and served < LAP_COST:
             seat, waited = self.seats, waited + 1
             if seat and atomic_compare_exchange_strong(&self.seats, &seat, seat - 1):
+                waited, served = 0, served + self.cut.rows * self.cut.row_cost / self.cut.laps
                 self.take_tasks(seat)
                 atomic_fetch_add(&self.finished, 1)
-                waited = 0
             else:
                 sched_yield()

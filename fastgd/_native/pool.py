@@ -2,6 +2,7 @@
 
 import functools
 import os
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
 
@@ -16,9 +17,18 @@ def thread_count(n_jobs: int | None) -> int:
     return min(cores, int(limit)) if limit.isdecimal() and int(limit) else cores
 
 
+def lend(job: Callable[[], object]) -> bool:
+    """Run a job on another thread, and tell whether one was had. No pass depends on getting one."""
+    try:
+        _pool().submit(job)
+    except RuntimeError:  # Python is exiting, or the system allows no more threads
+        return False
+    return True
+
+
 @functools.cache
-def pool() -> ThreadPoolExecutor:
+def _pool() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(max_workers=1024, thread_name_prefix="fastgd")  # threads start only as they are needed
 
 
-os.register_at_fork(after_in_child=pool.cache_clear)
+os.register_at_fork(after_in_child=_pool.cache_clear)

@@ -1,5 +1,5 @@
-# Residuals, losses, gradients and predictions of a plain array, where Python's overhead would show. The
-# result is None for anything out of the ordinary, which the general path then solves or explains.
+# Residuals, losses, gradients and predictions of a plain array, which need no panel and no Python. The result is None
+# for anything out of the ordinary, which the general path then solves or explains.
 
 cdef enum:
     TINY_VALUES = 16384  # copying these takes less time than setting up a panel

@@ -19,7 +19,7 @@ from fastgd._solvers.problem import Problem, Solution
 from fastgd._sources.basis import exponent_of
 from fastgd._sources.extent import measure_extent
 from fastgd._sources.sparse import SparseRows
-from fastgd._sources.table import FLOAT64, Table
+from fastgd._sources.table import FLOAT64, Lazy, Table
 
 TOLERANCE = 1e-10  # of the standardised gradient's first size
 LEAST_SHARE = 1e-8  # of that size, however large y's offset: float64 steps can do no better
@@ -128,9 +128,10 @@ class _Search:
 
 
 def _with_zero_target(rows: SparseRows) -> SparseRows:
-    assert rows.y is not None
-    columns = [*rows.y.dense(slice(None)).T, np.broadcast_to(0.0, rows.n_rows)]
-    return rows.with_y(Table(columns, rows.n_rows, len(columns), [FLOAT64] * len(columns)))
+    y = rows.y
+    assert y is not None
+    widened = Lazy(lambda step: np.pad(y.dense(step), [(0, 0), (0, 1)]))
+    return rows.with_y(Table([widened], rows.n_rows, y.n_columns + 1, [FLOAT64]))
 
 
 def _lengths(vectors: Floats) -> Any:

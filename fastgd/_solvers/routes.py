@@ -31,7 +31,8 @@ def fit_exactly(source: Source, terms: Terms, problem: Problem, limits: Limits =
     if isinstance(source, Rows) and terms.is_linear and (solution := meet_few_rows(source, problem)):
         if _avoids_moments(source, terms):
             return solution
-        return Solution(solution.theta, "cholesky", solution.rank, summarise(source, terms).moments)
+        if source.n_targets <= TARGET_GROUP:
+            return Solution(solution.theta, "cholesky", solution.rank, summarise(source, terms).moments)
     if terms.count > NARROW and isinstance(source, Rows) and _avoids_moments(source, terms):
         problem.check(source.n_targets)
         if isinstance(source, SparseRows) and terms.count > MOST_SPARSE_COLUMNS:

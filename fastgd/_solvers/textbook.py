@@ -20,7 +20,7 @@ from fastgd._sources.products import float_products
 from fastgd._sources.rows import BLOCK_VALUES, Rows
 from fastgd._sources.table import FLOAT64, Table
 
-SMALL = 2**19  # values of an X or y that is converted whole, for the short paths
+HELD_WHOLE = 2**19  # values of an X or y that is converted whole, for the short paths
 COLUMNS_PER_STEP = 16  # the Hessian costs about one step for this many columns: 10 if X is in the cache, else 25
 TRIAL_STEPS = 2  # on the rows, between looks at whether the Hessian would pay; the fewest that show a trend
 LEAST_PIVOT = 1e-6  # of its column's squares; from a Hessian with a smaller one, the gap may be rounding
@@ -36,8 +36,8 @@ class AsGiven:
 
     def __init__(self, rows: Rows) -> None:
         assert rows.y is not None
-        self._rows, self._is_small = rows, type(rows) is Rows and rows.n_rows * rows.X.n_columns <= SMALL
-        self._y = _whole(rows.y) if rows.n_rows <= SMALL else None
+        self._rows, self._is_small = rows, type(rows) is Rows and rows.n_rows * rows.X.n_columns <= HELD_WHOLE
+        self._y = _whole(rows.y) if rows.n_rows <= HELD_WHOLE else None
         if self._is_small:
             self._X, self._zeros = _whole(rows.X), np.zeros(rows.n_rows)
 

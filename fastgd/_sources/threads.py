@@ -1,6 +1,5 @@
 """Share a pass among threads, in a way that leaves no mark on its result."""
 
-import functools
 import itertools
 import math
 import threading
@@ -9,7 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from fastgd._native.pool import pool, thread_count
+from fastgd._native.pool import lend, thread_count
 from fastgd._native.wide import Floats
 
 Task = TypeVar("Task")
@@ -52,12 +51,14 @@ def fold(
     unclaimed = iter(range(len(tasks)))
     finished: dict[int, Result] = {}
     turn = threading.Condition()
+    errors: list[BaseException] = []
     absorbed, failed = 0, False
 
-    def serve(helpers: list[Callable[[], None]]) -> None:
+    def serve(is_caller: bool = False) -> None:
         nonlocal absorbed, failed
         try:
-            started = [pool().submit(helper) for helper in helpers]
+            for _ in range(threads - 1 if is_caller else 0):
+                lend(serve)
             while not failed and (index := next(unclaimed, None)) is not None:
                 result = work(tasks[index])
                 with turn:
@@ -67,16 +68,17 @@ def fold(
                         absorbed += 1
                     turn.notify_all()
                     turn.wait_for(lambda: failed or len(finished) <= threads)  # bounds the results held
-            for helper in started:
-                if not helper.cancel():
-                    helper.result()
-        except BaseException:
             with turn:
+                turn.wait_for(lambda: failed or absorbed == len(tasks) or not is_caller)
+        except BaseException as error:
+            with turn:
+                errors.append(error)
                 failed = True
                 turn.notify_all()
-            raise
 
-    serve([functools.partial(serve, [])] * (threads - 1))
+    serve(is_caller=True)
+    if failed:
+        raise errors.pop(0)
     work = absorb = _ignore  # a thread that has yet to wake holds `serve`, which must not keep the rows alive
 
 
