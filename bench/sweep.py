@@ -84,6 +84,7 @@ class Result(NamedTuple):
 
 
 def race(call: str, name: str, case: Case) -> Result | None:
+    warnings.simplefilter("ignore")  # each time, since a peer's import may turn its own back on
     ours, times, best, limit = None, {}, math.inf, machine.limit(call, case)
     for contestant, prepare in CALLS[call].items():
         if contestant in SLOW_PEERS and case.bytes > 1e6:

@@ -3,6 +3,7 @@
 include "support.pxi"
 include "vectors.pxi"
 include "wide.pxi"
+include "cut.pxi"
 include "crew.pxi"
 include "basis.pxi"
 include "reader.pxi"
