@@ -172,7 +172,7 @@ def cliffs() -> None:
     tenfold = [((3_000_001, 9), (30_000_010, 9)), ((300_001, 97), (3_000_010, 97))]  # far past the cache
     pairs = [(call, *pair, {}) for call in ("fit", "gradient") for pair in EDGES + tenfold]
     pairs.append(("fit", (50_001, 1000), (50_001, 1001), {"columns": inputs.scattered}))
-    pairs += [("fit", *pair, {"degree": 2}) for pair in [((2047, 9), (2048, 9)), ((50_001, 18), (50_001, 19))]]
+    pairs += [("fit", *pair, {"degree": 2}) for pair in [((4095, 9), (4096, 9)), ((50_001, 18), (50_001, 19))]]
     for call, small, large, options in pairs:
         (before, memory), (after, later_memory) = cost(call, *small, **options), cost(call, *large, **options)
         print(f"{call} {small} to {large}: time {after / before:.2f}×, extra memory {later_memory / memory:.2f}×")

@@ -5,7 +5,7 @@
 # from some place on: a staircase. Its thinnest steps are turned to lie along the rows of the last term and of y.
 
 cdef enum:
-    REPAYING_ROWS = 2048  # with fewer, copying a product costs more than summing it
+    REPAYING_ROWS = 4096  # with fewer, copying a product costs more than summing it
 
 
 @cython.final

@@ -18,8 +18,8 @@ from fastgd._sources.terms import terms_of
 )
 def test_products_are_those_of_the_terms(build, variables, degree, targets, interaction_only, dtype):
     rng = np.random.default_rng([variables, degree])
-    X, y = rng.uniform(-1, 1, (2101, variables)).astype(dtype), rng.normal(size=(2101, targets))
-    weights = rng.integers(0, 3, 2101)
+    X, y = rng.uniform(-1, 1, (4101, variables)).astype(dtype), rng.normal(size=(4101, targets))
+    weights = rng.integers(0, 3, 4101)
     basis = Basis.plain(variables + targets, terms_of(variables, degree, interaction_only).recipes)
     products = float_products(read_rows(X, y, weights), basis)
     terms = PolynomialFeatures(degree, interaction_only=interaction_only).fit_transform(X.astype(float))
