@@ -30,7 +30,9 @@ def draw_performance() -> None:
     figure, axes = pyplot.subplots(figsize=(8, 6), layout="constrained")
     bars = axes.barh(names, [ratios[name] - 1 for name in names], left=1)
     axes.bar_label(bars, [f"{ratios[name]:.3g}×" for name in names], padding=3)
-    axes.set(xscale="log", xlim=(0.5, 2 * max(ratios.values())), xlabel="time of the fastest other library over fastgd's")
+    axes.set(
+        xscale="log", xlim=(0.5, 2 * max(ratios.values())), xlabel="time of the fastest other library over fastgd's"
+    )
     axes.set_xticks([1, 2, 5, 10, 20], ["1×", "2×", "5×", "10×", "20×"])
     axes.minorticks_off()
     axes.axvline(1, color="black", linewidth=0.8)

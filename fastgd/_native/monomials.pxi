@@ -42,7 +42,7 @@ cdef class Monomials:
         return cnp.PyArray_FROM_OT([row for _, row in steps], cnp.NPY_INTP)
 
     cdef void add_products(
-        self, Panel panel, const Py_ssize_t* row, Py_ssize_t count, double* out, Py_ssize_t out_pitch
+        self, Panel panel, Py_ssize_t* row, Py_ssize_t count, double* out, Py_ssize_t out_pitch
     ) noexcept nogil:
         cdef Py_ssize_t j, end, rows
         cdef const double* columns = &panel.columns[0, 0]

@@ -2,7 +2,7 @@
 
 
 cdef inline inlined add_rows_of_totals(
-    double* out, Py_ssize_t pitch, const int rows, const Py_ssize_t* row, vec[4][4] sums
+    double* out, Py_ssize_t pitch, const int rows, Py_ssize_t* row, vec[4][4] sums
 ) noexcept nogil:
     """Written out, since the compiler keeps the sums in memory if it does not unroll a loop over them."""
     add_totals(out + row[0] * pitch, sums[0])
@@ -15,7 +15,7 @@ cdef inline inlined add_rows_of_totals(
 
 
 cdef inline inlined add_fixed_tile(
-    const int rows, const Py_ssize_t* row, const double* a, const double* b, Py_ssize_t pitch, Py_ssize_t length,
+    const int rows, Py_ssize_t* row, const double* a, const double* b, Py_ssize_t pitch, Py_ssize_t length,
     double* out, Py_ssize_t out_pitch, const double* ahead
 ) noexcept nogil:
     cdef vec sums[4][4]
@@ -41,7 +41,7 @@ cdef inline inlined add_fixed_tile(
 
 
 cdef inline inlined add_picked_tile(
-    int rows, const Py_ssize_t* row, const double* a, const double* b, Py_ssize_t pitch, Py_ssize_t length,
+    int rows, Py_ssize_t* row, const double* a, const double* b, Py_ssize_t pitch, Py_ssize_t length,
     double* out, Py_ssize_t out_pitch, const double* ahead
 ) noexcept nogil:
     """out[row[r], c] += a[row[r]] @ b[c], for r < rows <= TILE_ROWS and c < 4."""
