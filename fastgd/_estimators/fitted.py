@@ -61,7 +61,7 @@ class Fitted:
     def _commit(self, state: dict[str, Any]) -> Self:
         """Swap the fitted state in one operation, so that no error or interrupt can leave it half old and half new."""
         earlier = self.__dict__
-        if not earlier.keys().isdisjoint(stale := FITTED.difference(state)):
+        if stale := FITTED.difference(state).intersection(earlier):
             self.__dict__ = {name: value for name, value in earlier.items() if name not in stale} | state
         else:
             earlier.update(state)

@@ -115,13 +115,20 @@ cdef inline void copy_run(
         copy_numbers(<const cnp.int8_t*>data, run, rows, affine, out, pitch, ahead)
 
 
-cdef inline void write_column(
-    const double* values, Py_ssize_t rows, cython.floating* out, Py_ssize_t step
+cdef inline void copy_lane(
+    const double* values, Py_ssize_t lanes, Py_ssize_t rows, cython.floating* out, Py_ssize_t step
 ) noexcept nogil:
+    """Write one of several interleaved columns to the same column of `out`, whose rows are `step` apart."""
     cdef Py_ssize_t i
-    if step == 1:
+    if step == 1:  # apart, so that the compiler vectorises it
         for i in range(rows):
             out[i] = values[i]
     else:
         for i in range(rows):
-            out[i * step] = values[i]
+            out[i * step] = values[i * lanes]
+
+
+cdef inline void write_column(
+    const double* values, Py_ssize_t rows, cython.floating* out, Py_ssize_t step
+) noexcept nogil:
+    copy_lane(values, 1, rows, out, step)

@@ -1,7 +1,7 @@
 # A glance at a result, quick enough for the smallest fits.
 
 
-cpdef bint is_in_range(cnp.ndarray theta, double least, double most) except -1:
+def is_in_range(cnp.ndarray theta, double least, double most):
     """Tell whether no entry is larger than `most` in size, or NaN, and no slope is smaller than `least`."""
     cdef Py_ssize_t k, j
     require(theta.ndim == 2 and cnp.PyArray_TYPE(theta) == cnp.NPY_DOUBLE)

@@ -19,18 +19,6 @@ cdef inline lanes plus_times(lanes total, double factor, lanes value) noexcept n
         return multiply_add_duo(factor, value, total)
 
 
-cdef inline void copy_lane(
-    const double* values, Py_ssize_t lanes, Py_ssize_t rows, cython.floating* out, Py_ssize_t step
-) noexcept nogil:
-    cdef Py_ssize_t i
-    if step == 1:  # apart, so that the compiler vectorises it
-        for i in range(rows):
-            out[i] = values[i]
-    else:
-        for i in range(rows):
-            out[i * step] = values[i * lanes]
-
-
 @cython.final
 cdef class StoredTheta:
     """theta, whose columns are read as (x - shift) * factor, as it acts on the entries that are stored.

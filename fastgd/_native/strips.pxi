@@ -1,8 +1,6 @@
 # An upper triangle, stored as strips of STRIP columns. Each strip is one run of memory, a row after a row, down to the
 # diagonal. A block is STRIP rows of a strip.
 
-from libc.string cimport memcpy
-
 cdef enum:
     STRIP = TILE_ROWS * LANES  # four rows of it fill the registers; a multiple of 4
     DEPTH = 2048 // STRIP  # rows that are multiplied at a time, so that those of two strips stay in the first cache

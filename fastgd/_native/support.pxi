@@ -8,7 +8,7 @@ from cpython.object cimport PyObject
 from cpython.pyport cimport PY_SSIZE_T_MAX
 from cpython.sequence cimport PySequence_Fast_ITEMS
 from libc.math cimport INFINITY, NAN, fabs, frexp, isfinite, ldexp, sqrt
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
 cnp.import_array()
 

@@ -55,8 +55,12 @@ class Rows:
         return Rows(masked(self.X, values[:p]), self.y and masked(self.y, values[p:]), weights, self.n_jobs)
 
     def block(self, rows: slice) -> Block:
+        return self.block_with(self.X.take(rows), rows)
+
+    def block_with(self, columns: list[Array], rows: slice) -> Block:
+        """Return a block that has the given columns in the place of X."""
         y, weights = self.y, self.weights
-        return self.X.take(rows), [] if y is None else y.take(rows), None if weights is None else weights[rows]
+        return columns, [] if y is None else y.take(rows), None if weights is None else weights[rows]
 
     @property
     def in_place(self) -> bool:

@@ -10,7 +10,7 @@ from fastgd._native.wide import Floats
 from fastgd._sources import faults
 from fastgd._sources.basis import Basis
 from fastgd._sources.compressed import COLUMN_ENTRIES, Compressed, dense_columns
-from fastgd._sources.rows import SAMPLE_ROWS, Block, Rows, join_column_sums, no_column_sums
+from fastgd._sources.rows import SAMPLE_ROWS, Rows, join_column_sums, no_column_sums
 from fastgd._sources.table import FLOAT64, Array, Lazy, Table
 from fastgd._sources.threads import add_up, split
 
@@ -56,11 +56,6 @@ class SparseRows(Rows):
             return None
         faults.require_weights(self.weights, rows)
         return np.ldexp(self.weights[rows], -2 * exponent, dtype=FLOAT64)
-
-    def block_with(self, columns: list[Array], rows: slice) -> Block:
-        """Return a block that has the given columns in the place of X."""
-        y, weights = self.y, self.weights
-        return columns, [] if y is None else y.take(rows), None if weights is None else weights[rows]
 
     def guess_basis(self, recipes: Array | None = None) -> Basis:
         """A shift fills its column, so only those over half full get one. A sample that shows too many has misled."""

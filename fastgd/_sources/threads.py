@@ -1,4 +1,4 @@
-"""Share a pass among threads, in a way that leaves no mark on its result."""
+"""Share a pass that runs Python among threads, in a way that leaves no mark on its result."""
 
 import itertools
 import math
