@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -93,7 +92,7 @@ class Moments:
         self._require_same_columns(other)
         if not (self.n_rows and other.n_rows):
             return self if self.n_rows else other
-        basis = self._common_basis(other)
+        basis = kernel.common_basis(self, other)
         return self._replace(
             sums=self._sums_in(basis) + other._sums_in(basis),
             basis=basis,
@@ -120,22 +119,10 @@ class Moments:
         if _has_moved(self.target_names, other.target_names):
             raise _differing("target names", self.target_names, other.target_names)
 
-    def _common_basis(self, other: Moments) -> Basis:
-        ratio = math.log2(other.sums.pairs.item(0).real / self.sums.pairs.item(0).real)
-        ratio += 2 * (other.basis.weight_exponent - self.basis.weight_exponent)
-        heavy, light = (other, self) if ratio > 0 else (self, other)
-        share = 1 / (1 + 2.0 ** min(abs(ratio), 600 // self.terms.degree))  # any less would let the light sums overflow
-        return kernel.common_basis(heavy, light, share)
-
     def _sums_in(self, basis: Basis) -> Wide:
         if basis is self.basis:
             return self.sums
-        gains = self.terms.exponents(self.basis.exponent - basis.exponent)
-        gains += self.basis.weight_exponent - basis.weight_exponent
-        sums, unit = kernel.scaled_gram(self.sums.pairs, gains), -basis.exponent
-        step = Wide(np.ldexp(self.basis.shift, unit)) - np.ldexp(basis.shift, unit)
-        kernel.shear_gram(sums, self.terms.shift(step).moves, step.pairs)
-        return Wide(sums)
+        return Wide(kernel.moved_sums(self, basis, self.terms.moves_with(self.n_targets)))
 
     def _replace(self, **fields: Any) -> Moments:
         moments = object.__new__(Moments)

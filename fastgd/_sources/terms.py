@@ -31,6 +31,7 @@ class Terms:
             higher = list(self._columns)[1 + variables :]
             self.recipes = np.array([(self._columns[term[:-1]], 1 + term[-1]) for term in higher], np.intp)
         self.is_linear = self.recipes is None
+        self._moves_with: dict[int, Indices] = {}
 
     @functools.cached_property
     def _columns(self) -> dict[tuple[int, ...], int]:
@@ -97,13 +98,19 @@ class Terms:
         ]
         return np.array(moves, np.intp)
 
+    def moves_with(self, targets: int) -> Indices:
+        """Return the same for [1, terms, y]."""
+        if targets not in self._moves_with:
+            of_y = np.array([(1 + self.count + k, 0, self.variables + k) for k in range(targets)], np.intp)
+            self._moves_with[targets] = np.concatenate([self.moves, of_y.reshape(-1, 3)])
+        return self._moves_with[targets]
+
     def shift(self, step: Wide) -> Shear:
         """Return the change from [1, terms, y] of u to those of u + step.
 
         `step` has an entry for each variable, and then one for each target, if there are any.
         """
-        of_y = [(1 + self.count + k, 0, self.variables + k) for k in range(len(step) - self.variables)]
-        return Shear(np.concatenate([self.moves, of_y]) if of_y else self.moves, step)
+        return Shear(self.moves_with(len(step) - self.variables), step)
 
 
 @functools.lru_cache(maxsize=16, typed=True)
