@@ -28,6 +28,7 @@ def _parameter_getter(kind: Any) -> Any:
 
 @functools.lru_cache(maxsize=256, typed=True)
 def _record_of(*settings: Any) -> list[Problem | str]:
+    """Return the one list for these settings, in which `_read_parameters` keeps its answer."""
     return []
 
 
@@ -205,11 +206,13 @@ class LeastSquares(Fitting):
         problem, source = self._pose("partial_fit"), self._open(X, y, sample_weight)
         earlier = self._kept_moments("partial_fit") if "n_features_in_" in self.__dict__ else None
         if earlier:
-            self._check_columns(X, source.X)
-        terms = self._terms(source.X.n_columns)
-        moments = summarise(source, terms).moments
+            self._check_names(X, source.X)
+            self._check_count(source.X, self.n_features_in_)
+        moments = summarise(source, self._terms(source.X.n_columns)).moments
         problem.check(moments.n_targets)
-        columns = column_state(source.X.n_columns, (earlier or moments).feature_names)
+        columns = column_state(
+            source.X.n_columns, self.__dict__.get("feature_names_in_") if earlier else source.X.names
+        )
         moments = earlier + moments if earlier else moments
         return self._commit(columns | {"_moments": moments, "_problem": tuple(problem), "_unsolved": True})
 

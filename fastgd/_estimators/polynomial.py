@@ -10,6 +10,7 @@ from sklearn.utils._param_validation import Interval
 from fastgd._estimators.least_squares import LeastSquares
 from fastgd._estimators.linear import LinearRegression, Ridge, read_alpha
 from fastgd._estimators.predicting import Formula
+from fastgd._sources.basis import Basis
 from fastgd._sources.terms import Terms, terms_of
 
 
@@ -85,13 +86,12 @@ class PolynomialRegression(LeastSquares, MultiOutputMixin, RegressorMixin, BaseE
         return terms_of(variables, self.degree, self.interaction_only)
 
     def _formula(self) -> Formula:
-        linear = super()._formula()
-        if "_centred" not in self.__dict__:
-            return linear
+        if not hasattr(self, "_centred"):
+            return super()._formula()
         basis, p = self._moments.basis, self.n_features_in_
         theta = np.ldexp(self._centred, basis.exponent[p:, None])
         theta[:, 0] += basis.shift[p:]
-        return Formula(theta, basis.select(slice(p))._replace(weight_exponent=0))
+        return Formula(theta, Basis(basis.shift[:p], basis.exponent[:p], recipes=basis.recipes))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -19,7 +19,6 @@ from fastgd._native.wide import Floats
 from fastgd._sources.basis import Basis
 from fastgd._sources.faults import no_weight
 from fastgd._sources.partitions import Partitions, Source, open_source
-from fastgd._sources.reading import read_rows
 from fastgd._sources.rows import Rows
 from fastgd._sources.table import FLOAT32, FLOAT64, Array, Table
 
@@ -30,30 +29,35 @@ class Formula(NamedTuple):
     theta: Floats
     basis: Basis | None = None
 
+    @property
+    def n_features(self) -> int:
+        return len(self.basis.shift) if self.basis else self.theta.shape[1] - 1
+
 
 class Predicting(ShortPredicting, Fitted):
     def _predict(self, X: Any) -> Any:
-        formula = self._formula()
-        source = open_source(X, None, None, self.__dict__.get("n_jobs"))
-        self._check_columns(X, source.X, formula)
-        if source.X.names and type(source) is Rows and len(parts := source.X.parts) == 1 and not formula.basis:
-            short = kernel.short_pass(self.coef_, parts[0], None, self.intercept_, kernel.PREDICTIONS, source.n_jobs)
-            if short is not None:
+        self._require_fitted()
+        state, coef = self.__dict__, np.asarray(self.coef_)
+        source = open_source(X, None, None, state.get("n_jobs"))
+        self._check_names(X, source.X)
+        if source.X.names and type(source) is Rows and len(parts := source.X.parts) == 1 and "_centred" not in state:
+            short = kernel.short_pass(coef, parts[0], None, self.intercept_, kernel.PREDICTIONS, source.n_jobs)
+            if short is not None:  # for a frame, as `predict` has tried for an array
                 return short
-        coef = np.asarray(self.coef_)
+        formula = self._formula()
+        self._check_count(source.X, formula.n_features)
         dtype = FLOAT32 if coef.dtype == FLOAT32 and source.X.dtype == FLOAT32 else FLOAT64
-        if isinstance(source, Partitions):
-            return source.map_rows(functools.partial(_predict_part, formula, dtype, coef.ndim), coef.shape[:-1], dtype)
-        predicted = source.residuals(*formula, dtype)
-        return predicted if coef.ndim == 2 else predicted[:, 0]
+        predict = functools.partial(_predict_rows, formula, dtype, coef.ndim)
+        return source.map_rows(predict, coef.shape[:-1], dtype) if isinstance(source, Partitions) else predict(source)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return R² = 1 - sum(w * (y - prediction) ** 2) / sum(w * (y - mean) ** 2), averaged over the targets."""
         if type(self).predict is not Predicting.predict:  # a subclass is scored on its own predictions
             return RegressorMixin.score(self, X, y, sample_weight)
-        formula = self._formula()
-        source = self._open(X, y, sample_weight)
-        self._check_columns(X, source.X, formula)
+        self._require_fitted()
+        formula, source = self._formula(), self._open(X, y, sample_weight)
+        self._check_names(X, source.X)
+        self._check_count(source.X, formula.n_features)
         measure = functools.partial(measure_errors, *formula)
         errors = source.reduce(measure, join_errors) if isinstance(source, Partitions) else measure(source)
         if not errors[0].root_weight:
@@ -68,12 +72,21 @@ class Predicting(ShortPredicting, Fitted):
             raise ValueError(f"This {type(self).__name__} estimator requires y to be passed, but the target y is None.")
         return open_source(X, y, sample_weight, self.__dict__.get("n_jobs"))
 
-    def _formula(self) -> Formula:
+    def _require_fitted(self) -> None:
         if "coef_" not in self.__dict__ and "_moments" not in self.__dict__:
             check_is_fitted(self, "coef_")
+
+    def _formula(self) -> Formula:
         return Formula(self._stacked_theta())
 
-    def _check_columns(self, X: Any, table: Table, formula: Formula | None = None) -> None:
+    def _check_count(self, table: Table, expected: int) -> None:
+        if table.n_columns != expected:
+            raise ValueError(
+                f"X has {table.n_columns} features, but {type(self).__name__} is expecting {expected} features "
+                "as input."
+            )
+
+    def _check_names(self, X: Any, table: Table) -> None:
         names, fitted_names = table.names, self.__dict__.get("feature_names_in_")
         if fitted_names is None:
             agree = names is None or not any(isinstance(name, str) for name in names)
@@ -81,12 +94,6 @@ class Predicting(ShortPredicting, Fitted):
             agree = fitted_names.tolist() == names
         if not agree:
             self._object_to_names(X, names)
-        expected = formula.theta.shape[1] - 1 if formula and not formula.basis else self.n_features_in_
-        if table.n_columns != expected:
-            raise ValueError(
-                f"X has {table.n_columns} features, but {type(self).__name__} is expecting {expected} features "
-                "as input."
-            )
 
     def _object_to_names(self, X: Any, names: Sequence[Any] | None) -> None:
         """Warn or raise in scikit-learn's own words, which programs filter on."""
@@ -104,6 +111,6 @@ class Predicting(ShortPredicting, Fitted):
         )
 
 
-def _predict_part(formula: Formula, dtype: np.dtype, ndim: int, X: Any) -> Array:
-    predicted = read_rows(X, n_jobs=1, may_be_empty=True).residuals(*formula, dtype)
+def _predict_rows(formula: Formula, dtype: np.dtype, ndim: int, rows: Rows) -> Array:
+    predicted = rows.residuals(*formula, dtype)
     return predicted if ndim == 2 else predicted[:, 0]

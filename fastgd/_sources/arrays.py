@@ -32,9 +32,13 @@ def read_array(data: Any, label: str) -> Table:
     return Table([part], len(array), array.shape[1] if array.ndim == 2 else 1, [dtype], None, array.ndim == 1)
 
 
+def not_real(label: str, dtype: np.dtype) -> ValueError:
+    return ValueError(f"Complex data not supported: {label} is {dtype}. Pass real numbers.")
+
+
 def _wrong_kind(array: Array, label: str) -> ValueError:
     if array.dtype.kind == "c":
-        return ValueError(f"Complex data not supported: {label} is {array.dtype}. Pass real numbers.")
+        return not_real(label, array.dtype)
     if array.dtype.kind in "UST":
         return _first_non_number(array, range(len(array)), label) or NotNumericError(
             f"{label} holds numbers as text (strings). Convert it with {label}.astype(float)."

@@ -9,7 +9,7 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from fastgd._sources.arrays import CAST_WITH_LOSS
+from fastgd._sources.arrays import CAST_WITH_LOSS, read_array
 from fastgd._sources.rows import BLOCK_VALUES
 from fastgd._sources.table import (
     FLOAT32,
@@ -18,6 +18,7 @@ from fastgd._sources.table import (
     Array,
     Lazy,
     NotNumericError,
+    Reader,
     SparseFrame,
     Table,
     name_column,
@@ -26,57 +27,74 @@ from fastgd._sources.table import (
 # A small frame is copied in one call, since a visit to each column costs as much as copying this many of its rows.
 PANDAS_ROWS, POLARS_ROWS = 2**15, 2**11
 POLARS_SERIAL = 2**14  # values; Polars writes rows on one thread, and for so few that beats waking the others
+POLARS_COLUMN = 128  # values that each column adds to the cost of writing rows
 BEYOND_NUMPY = (nw.Decimal, nw.Int128, nw.UInt128)
+ROUND_AS_FLOAT64 = frozenset(map(np.dtype, "d?" + np.typecodes["AllInteger"]))
 
 Column = tuple[Array | Lazy, np.dtype]  # the values, and the dtype that says how they were rounded
+ColumnReader = Callable[[Any], Column | None]  # gives None for a column that holds no numbers
 
 
-def read_frame(data: Any, label: str) -> Table | None:
-    """Return a table for a frame or a series, and None for anything else."""
+def choose_reader(data: Any) -> Reader:
+    """Return the reader for this class of frame or series. Anything else is left to NumPy."""
     kinds = nw.dependencies
     if pd := kinds.get_pandas():
         if isinstance(data, pd.DataFrame):
-            return _pandas_frame(data, label)
+            return _pandas_frame
         if isinstance(data, pd.Series):
-            return _vector(data, data.name, _pandas_column, label)
+            return functools.partial(_vector, _pandas_column)
     if pl := kinds.get_polars():
         if isinstance(data, pl.DataFrame):
-            return _polars_frame(data, label)
+            return _polars_frame
         if isinstance(data, pl.Series):
-            return _vector(data, data.name, _polars_column, label)
+            return functools.partial(_vector, _polars_column)
         if isinstance(data, pl.LazyFrame):
-            raise ValueError(f"{label} is a LazyFrame. Call .collect() on it, or pass its batches to partial_fit.")
+            return _refuse_lazy_frame
     if pa := kinds.get_pyarrow():
         if isinstance(data, pa.Table | pa.RecordBatch):
-            return _columns(data.columns, data.column_names, len(data), _arrow_column, label)
+            return _arrow_frame
         if isinstance(data, pa.ChunkedArray | pa.Array):
-            return _vector(data, None, _arrow_column, label)
+            return functools.partial(_vector, _arrow_column)
     if kinds.is_narwhals_dataframe(data) or kinds.is_narwhals_series(data):
-        return read_frame(data.to_native(), label)
+        return _unwrapped
     if kinds.is_into_series(data):
-        series = nw.from_native(data, series_only=True)
-        return _vector(series, series.name, _narwhals_column, label)
-    if kinds.is_into_dataframe(data):
-        frame = nw.from_native(data, eager_only=True)
-        return _columns(frame.iter_columns(), frame.columns, len(frame), _narwhals_column, label)
-    return None
+        return _other_series
+    return _other_frame if kinds.is_into_dataframe(data) else read_array
 
 
-def _vector(series: Any, name: Any, read: Callable[[Any], Column | None], label: str) -> Table:
+def _unwrapped(data: Any, label: str) -> Table:
+    return choose_reader(native := data.to_native())(native, label)
+
+
+def _other_series(data: Any, label: str) -> Table:
+    return _vector(_narwhals_column, nw.from_native(data, series_only=True), label)
+
+
+def _other_frame(data: Any, label: str) -> Table:
+    frame = nw.from_native(data, eager_only=True)
+    return _columns(_narwhals_column, frame.iter_columns(), frame.columns, len(frame), label)
+
+
+def _refuse_lazy_frame(frame: Any, label: str) -> Table:
+    raise ValueError(f"{label} is a LazyFrame. Call .collect() on it, or pass its batches to partial_fit.")
+
+
+def _vector(read: ColumnReader, series: Any, label: str) -> Table:
+    name = getattr(series, "name", None)
     if (found := read(series)) is None:
         raise _not_numeric(series, label if name in (None, "") else f"{label} {name_column([name], 0)}")
     return Table([found[0]], len(series), 1, [found[1]], [name], True)
 
 
-def _columns(
-    columns: Iterable[Any], names: list[Any], n_rows: int, read: Callable[[Any], Column | None], label: str
-) -> Table:
+def _columns(read: ColumnReader, columns: Iterable[Any], names: list[Any], n_rows: int, label: str) -> Table:
     parts, dtypes = [], []
     for j, column in enumerate(columns):
         if (found := read(column)) is None:
             raise _not_numeric(column, f"{label} {name_column(names, j)}")
         parts.append(found[0])
         dtypes.append(found[1])
+    if len(parts) == 1 and isinstance(parts[0], np.ndarray):  # as a matrix, it can take the short paths
+        parts = [parts[0][:, None]]
     return Table(parts, n_rows, len(parts), dtypes, names)
 
 
@@ -88,42 +106,46 @@ def _not_numeric(column: Any, where: str) -> NotNumericError:
     )
 
 
-def _is_small(shape: tuple[int, int], most_rows: int) -> bool:
+def _is_small(rows: int, columns: int, most_rows: int) -> bool:
     """A wide frame counts as small for longer: its copy is no larger than its moments would be."""
-    rows, columns = shape
     if rows <= 2 * columns:
         return rows * columns <= SMALL_WIDE
     return rows <= most_rows and rows * columns <= BLOCK_VALUES
 
 
+def _round_alike(dtypes: set[Any]) -> bool:
+    """Tell whether one array can hold columns of these dtypes, and still say how each was rounded."""
+    return dtypes <= ROUND_AS_FLOAT64 or dtypes == {FLOAT32}
+
+
 def _pandas_frame(frame: Any, label: str) -> Table:
     names = frame.columns.tolist()
-    if (whole := _as_one_array(frame)) is not None:
-        return Table([whole], len(whole), len(names), [whole.dtype], names)
+    rows, columns = len(frame), len(names)
+    if (whole := _as_one_array(frame, rows, columns)) is not None:
+        return Table([whole], rows, columns, [whole.dtype], names)
     series = [column for _, column in frame.items()]
-    table = _columns(series, names, len(frame), _pandas_column, label)
-    if _omits_zeros(series):
-        return SparseFrame(table.parts, table.n_rows, table.n_columns, table.dtypes, names, frame=frame)
-    return table
+    table = _columns(_pandas_column, series, names, rows, label)
+    return SparseFrame(table.parts, rows, columns, table.dtypes, names, frame=frame) if _omits_zeros(series) else table
 
 
-def _as_one_array(frame: Any) -> Array | None:
+def _as_one_array(frame: Any, rows: int, columns: int) -> Array | None:
     """Return a pandas frame of plain dtypes as an array, if that takes no large copy and hides no column's rounding."""
-    shape = frame.shape
-    is_small = _is_small(shape, PANDAS_ROWS)
-    if is_small and shape[1] == 1:  # the array then has the column's own dtype, and `dtypes` is slow
+    is_small = _is_small(rows, columns, PANDAS_ROWS)
+    if is_small and columns == 1:  # the array then has the column's own dtype, and `dtypes` is slow
         array = frame.to_numpy()
         return array if array.dtype.kind in "fiub" else None
     dtypes = set(frame.dtypes.tolist())
-    if not all(isinstance(dtype, np.dtype) and dtype.kind in "fiub" for dtype in dtypes):
+    if not _round_alike(dtypes):
         return None
-    if len(dtypes) != 1:
-        return frame.to_numpy(FLOAT64) if is_small and _round_alike(dtypes) else None
-    if not is_small:
-        top = frame.iloc[:1]
-        if not np.may_share_memory(top.to_numpy(), top.to_numpy()):
-            return None
-    return frame.to_numpy()
+    if len(dtypes) > 1:
+        return frame.to_numpy(FLOAT64) if is_small else None
+    return frame.values if is_small or _is_one_block(frame) else None
+
+
+def _is_one_block(frame: Any) -> bool:
+    """Tell whether `values` would be a view. pandas does not say, but one row shows it."""
+    top = frame.iloc[:1]
+    return np.may_share_memory(top.values, top.values)
 
 
 def _omits_zeros(series: list[Any]) -> bool:
@@ -132,11 +154,6 @@ def _omits_zeros(series: list[Any]) -> bool:
     if not series or not all(_is_number(type(fill)) and fill == 0 for fill in fills):
         return False
     return _round_alike({column.dtype.subtype for column in series})
-
-
-def _round_alike(dtypes: set[Any]) -> bool:
-    """Tell whether one array can hold columns of these dtypes, and still say how each was rounded."""
-    return dtypes == {FLOAT32} or all(dtype.kind in "iub" or dtype == FLOAT64 for dtype in dtypes)
 
 
 def _is_number(kind: type) -> bool:
@@ -167,6 +184,10 @@ def _pandas_column(series: Any) -> Column | None:
     else:
         return None
     return Lazy(lambda rows: values[rows].to_numpy(np.float64, na_value=np.nan)), plain
+
+
+def _arrow_frame(frame: Any, label: str) -> Table:
+    return _columns(_arrow_column, frame.columns, frame.column_names, len(frame), label)
 
 
 def _arrow_column(column: Any) -> Column | None:
@@ -202,13 +223,11 @@ def _polars_dtypes() -> dict[type, np.dtype]:
 
 
 def _polars_frame(frame: Any, label: str) -> Table:
-    rows, columns = shape = frame.shape
-    if _is_small(shape, POLARS_ROWS):
-        dtypes = set(map(_polars_dtypes().get, set(map(type, frame.dtypes))))
-        if None not in dtypes and _round_alike(dtypes):
-            whole = frame.to_numpy(order="c" if rows * columns <= POLARS_SERIAL else "fortran")
-            return Table([whole], rows, columns, [whole.dtype], frame.columns)
-    return _columns(frame.get_columns(), frame.columns, rows, _polars_column, label)
+    rows, columns = frame.shape
+    if _is_small(rows, columns, POLARS_ROWS) and _round_alike(set(map(_polars_dtypes().get, map(type, frame.dtypes)))):
+        whole = frame.to_numpy(order="c" if (rows + POLARS_COLUMN) * columns <= POLARS_SERIAL else "fortran")
+        return Table([whole], rows, columns, [whole.dtype], frame.columns)
+    return _columns(_polars_column, frame.get_columns(), frame.columns, rows, label)
 
 
 def _polars_column(series: Any) -> Column | None:

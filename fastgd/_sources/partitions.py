@@ -18,8 +18,10 @@ FAN_IN = 8  # results that one task merges: more makes fewer tasks, but holds mo
 def open_source(X: Any, y: Any, weights: Any, n_jobs: int | None) -> "Source":
     if type(X) is not np.ndarray and is_lazy(X):
         return Partitions(X, y, weights)
-    if type(y) is not np.ndarray or weights is not None:
-        y, weights = (data.compute() if is_lazy(data) else data for data in (y, weights))
+    if y is not None and type(y) is not np.ndarray and is_lazy(y):
+        y = y.compute()
+    if weights is not None and is_lazy(weights):
+        weights = weights.compute()
     return read_rows(X, y, weights, n_jobs)
 
 
@@ -61,12 +63,12 @@ class Partitions:
             return compute(trust_partitions=True)
         return compute(trust_partitions=False)  # the partitions were as many, but did not hold the same rows
 
-    def map_rows(self, function: Callable[[Any], Any], trailing: tuple[int, ...], dtype: np.dtype) -> Any:
+    def map_rows(self, function: Callable[[Rows], Any], trailing: tuple[int, ...], dtype: np.dtype) -> Any:
         """Return a lazy array of function(partition), which has the given shape after its first axis."""
         import dask.array as da
 
         X, graph = self.data[0], Graph("predict")
-        apply = functools.partial(_apply, function, self.columns)
+        apply = functools.partial(_in_partition, function, self.columns)
         parts = graph.partitions(X)
         graph.tasks = {(graph.name, k, *[0] * len(trailing)): (apply, k, part) for k, part in enumerate(parts)}
         chunks = known_lengths(X) or (np.nan,) * len(parts), *((size,) for size in trailing)
@@ -98,11 +100,9 @@ def _measure(measure: Callable[[Rows], Any], columns: _Columns, index: int, X: A
     return _in_partition(lambda rows: measure(rows) if rows.n_rows else None, columns, index, X, y, weights)
 
 
-def _apply(function: Callable[[Any], Any], columns: _Columns, index: int, X: Any) -> Any:
-    return _in_partition(lambda _: function(X), columns, index, X, None, None)
-
-
-def _in_partition(work: Callable[[Rows], Any], columns: _Columns, index: int, X: Any, y: Any, weights: Any) -> Any:
+def _in_partition(
+    work: Callable[[Rows], Any], columns: _Columns, index: int, X: Any, y: Any = None, weights: Any = None
+) -> Any:
     try:
         rows = read_rows(X, y, weights, 1, may_be_empty=True)  # one thread: the scheduler has a task on each core
         if rows.n_rows and (found := _Columns(rows.X.n_columns, rows.X.names)) != columns:

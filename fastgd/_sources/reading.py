@@ -1,36 +1,45 @@
 """Check the user's X, y and weights, and open them as rows."""
 
-import functools
 import numbers
 import sys
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from fastgd._native import kernel
-from fastgd._sources.arrays import read_array
+from fastgd._sources.arrays import not_real, read_array
 from fastgd._sources.rows import Rows
 from fastgd._sources.sparse import SparseRows
-from fastgd._sources.table import FLOAT64, Array, SparseFrame, Table
+from fastgd._sources.table import FLOAT64, Array, Reader, SparseFrame, Table
 
 _PLAIN = (FLOAT64,)
+_READERS: dict[type, Reader] = {}  # for each class seen so far, since choosing takes longer than a small fit
 
 
-@functools.cache
-def _frame_reader() -> Callable[[Any, str], Table | None]:
-    from fastgd._sources.frames import read_frame  # here, since Narwhals is slow to import and arrays need none
-
-    return read_frame
+class UnequalLengthsError(ValueError):
+    """X and its y or weights differ in length."""
 
 
 def read_table(data: Any, label: str) -> Table:
-    if not isinstance(data, (np.ndarray, list, tuple)):
-        if is_sparse(data):
-            raise TypeError(f"Sparse data was passed for {label}, but dense data is required. Use .toarray().")
-        if (table := _frame_reader()(data, label)) is not None:
-            return table
-    return read_array(data, label)
+    return _reader_of(data)(data, label)
+
+
+def _reader_of(data: Any) -> Reader:
+    if (kind := data.__class__) not in _READERS:
+        sparse = sys.modules.get("scipy.sparse")  # no sparse matrix exists before SciPy is imported
+        if sparse and sparse.issparse(data):
+            _READERS[kind] = _refuse_sparse
+        elif isinstance(data, np.ndarray | list | tuple):
+            _READERS[kind] = read_array
+        else:
+            from fastgd._sources.frames import choose_reader  # here, since Narwhals is slow to import
+
+            _READERS[kind] = choose_reader(data)
+    return _READERS[kind]
+
+
+def _refuse_sparse(data: Any, label: str) -> Table:
+    raise TypeError(f"Sparse data was passed for {label}, but dense data is required. Use .toarray().")
 
 
 def read_rows(
@@ -40,13 +49,9 @@ def read_rows(
     if weights is None and (p := kernel.plain_columns(X, y)):  # the usual case, in a third of the time
         return Rows(Table([X], len(X), p, _PLAIN), Table([y], len(y), 1, _PLAIN, None, True), None, n_jobs)
     y = None if y is None else read_table(y, "y")
-    if type(X) is not np.ndarray and is_sparse(X):
-        if X.dtype.kind == "c":
-            raise ValueError(f"Complex data not supported: X is {X.dtype}. Pass real numbers.")
-        if X.ndim != 2:
-            raise _not_2d(X.shape[0])
-        rows: Rows = SparseRows(X, y, None, n_jobs)
-    elif type(table := read_table(X, "X")) is SparseFrame:
+    if (read := _reader_of(X)) is _refuse_sparse:
+        rows: Rows = SparseRows(_checked_sparse(X), y, None, n_jobs)
+    elif type(table := read(X, "X")) is SparseFrame:
         rows = SparseRows(table.matrix(), y, None, n_jobs)
         rows.X.names = table.names
     else:
@@ -58,12 +63,11 @@ def read_rows(
         )
     if X.is_vector:
         raise _not_2d(n)
-    for label, table in (("X", X), ("y", y)):
-        if table is not None and table.n_columns == 0:
-            raise ValueError(
-                f"{label} has no columns: found array with 0 feature(s) (shape=({n}, 0)) "
-                "while a minimum of 1 is required."
-            )
+    if not X.n_columns or (y is not None and not y.n_columns):
+        raise ValueError(
+            f"{'y' if X.n_columns else 'X'} has no columns: found array with 0 feature(s) (shape=({n}, 0)) "
+            "while a minimum of 1 is required."
+        )
     if y is not None and y.n_rows != n:
         raise UnequalLengthsError(
             f"Found input variables with inconsistent numbers of samples: [{n}, {y.n_rows}]. "
@@ -74,13 +78,12 @@ def read_rows(
     return rows
 
 
-class UnequalLengthsError(ValueError):
-    """X and its y or weights differ in length."""
-
-
-def is_sparse(data: Any) -> bool:
-    sparse = sys.modules.get("scipy.sparse")  # no sparse matrix exists before SciPy is imported
-    return sparse is not None and sparse.issparse(data)
+def _checked_sparse(X: Any) -> Any:
+    if X.dtype.kind == "c":
+        raise not_real("X", X.dtype)
+    if X.ndim != 2:
+        raise _not_2d(X.shape[0])
+    return X
 
 
 def _not_2d(length: int) -> ValueError:

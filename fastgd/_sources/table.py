@@ -13,6 +13,7 @@ from fastgd._native.wide import Floats
 Array = NDArray[Any]
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 SMALL_WIDE = 2**22  # values of a table with more columns than rows, which is quicker copied than read by columns
+_EPS, _COARSE_EPS = 2.0**-52, {"e": 2.0**-10, "f": 2.0**-23}  # of float64, and of float16 and float32
 
 
 class NotNumericError(ValueError, TypeError):
@@ -58,11 +59,10 @@ class Table:
 
     def transposed(self, rows: Array | None) -> "Table":
         """Return the chosen rows, or all, as columns."""
-
-        chosen = slice(None) if rows is None else rows
-        flipped = self.parts[0]
-        if isinstance(flipped, np.ndarray) and flipped.ndim == 2 and rows is None:
-            flipped = flipped.T
+        chosen, part = slice(None) if rows is None else rows, self.parts[0]
+        flipped: Array | Lazy
+        if isinstance(part, np.ndarray) and part.ndim == 2 and rows is None:
+            flipped = part.T
         elif self.n_rows * self.n_columns <= SMALL_WIDE:
             flipped = self.dense(slice(None))[chosen].T
         else:
@@ -86,7 +86,10 @@ class Table:
         """The relative spacing of each column's own dtype, but no finer than float64's, in which all are read."""
         if len(self.dtypes) == 1:
             return uniform_eps(self.dtypes[0].char, self.n_columns)
-        return np.concatenate([uniform_eps(dtype.char, 1) for dtype in self.dtypes])
+        return np.array([_COARSE_EPS.get(dtype.char, _EPS) for dtype in self.dtypes])
+
+
+Reader = Callable[[Any, str], Table]  # takes the data, and its name for errors
 
 
 @dataclass(slots=True)
@@ -101,7 +104,7 @@ class SparseFrame(Table):
 
 @functools.lru_cache(maxsize=64)
 def uniform_eps(code: str, count: int) -> Floats:
-    eps = np.full(count, np.finfo(code if code in "ef" else "d").eps, np.float64)
+    eps = np.full(count, _COARSE_EPS.get(code, _EPS))
     eps.flags.writeable = False
     return eps
 

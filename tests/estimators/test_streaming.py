@@ -330,6 +330,15 @@ def test_a_single_target_may_change_its_name():
     assert_allclose(model.partial_fit([[2]], pd.DataFrame({"tuesday": [5]})).coef_, [[2]])
 
 
+@pytest.mark.filterwarnings("ignore:X (has|does not have valid) feature names")
+def test_the_first_batch_alone_gives_the_model_its_names():
+    X, y = sample()
+    frame = pd.DataFrame(X).add_prefix("x")
+    assert not hasattr(LinearRegression().fit(X, y).partial_fit(frame, y).partial_fit(frame, y), "feature_names_in_")
+    named = LinearRegression().fit(frame, y).partial_fit(X, y).partial_fit(X, y)
+    assert named.feature_names_in_.tolist() == frame.columns.tolist()
+
+
 def test_another_width_or_degree_is_refused():
     X, y = sample()
     model = PolynomialRegression(2).partial_fit(X, y)
