@@ -26,6 +26,7 @@ from fastgd._solvers.problem import Problem
 from fastgd._sources.alignment import is_lazy
 from fastgd._sources.moments import Moments
 from fastgd._sources.reading import read_rows
+from fastgd._sources.terms import terms_of
 
 __all__ = ["cost", "fit", "history", "scaling"]
 
@@ -156,10 +157,9 @@ def cost(
             f"cost takes a fitted fastgd model first, not a {type(model).__name__}. Call cost(model, X, y)."
         )
     model.predict(X)  # checks that it is fitted, and on these columns
-    state = vars(model)
-    terms = model._moments.terms if "_moments" in state else model._terms(model.n_features_in_)
+    state, theta = vars(model), np.atleast_2d(model._theta).astype(np.float64)
+    terms = model._moments.terms if "_moments" in state else terms_of(theta.shape[1] - 1)
     moments = Moments.of(X, y, sample_weight, degree=terms.degree, interaction_only=terms.interaction_only)
-    theta = np.atleast_2d(model._theta).astype(np.float64)
     _require_one_target(moments.n_targets, len(theta))
     problem = Problem(*state.get("_problem", (model._alpha(), model.fit_intercept)))
     free = range(0 if problem.fit_intercept else 1, theta.shape[1])
@@ -238,7 +238,9 @@ def _column_like(X: Any, names: Sequence[Any] | None, values: Floats) -> Any:
     """Return one column in X's kind of frame, since a model that was fitted on a named column expects that name."""
     if names is None or not isinstance(names[0], str):
         return values[:, None]
-    return nw.from_dict({names[0]: values}, backend=nw.get_native_namespace(X)).to_native()
+    # Narwhals does not know Arrow's record batches.
+    backend: Any = "pyarrow" if hasattr(type(X), "column_names") else nw.get_native_namespace(X)
+    return nw.from_dict({names[0]: values}, backend=backend).to_native()
 
 
 def _choose(parameters: Any, free: range, moments: Moments, counts: tuple[int, ...]) -> list[int]:

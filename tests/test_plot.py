@@ -113,7 +113,7 @@ def test_fit_draws_a_smooth_quartic_on_raw_dates(data):
     np.testing.assert_allclose(curve, np.polynomial.Polynomial.fit(co2.date, co2.co2, 4)(x), rtol=1e-11)
 
 
-@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame, pa.table])
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame, pa.table, pa.record_batch])
 def test_column_names_are_plain_text(frame):
     name = r"_cost $\nosuch{ in $"  # as mathematics, it cannot be drawn
     X, y = frame({name: X1[:, 0]}), pd.Series(Y, name="$y^$")
@@ -227,6 +227,12 @@ def test_cost_is_a_curve_for_one_chosen_parameter():
     J, _ = exact_J(X3, Y, (2,))
     curve = points(plot.cost(LinearRegression().fit(X3, Y), X3, Y, parameters=2), "J")[::20]
     np.testing.assert_allclose(curve[:, 1], [J(slope) for slope in curve[:, 0]])
+
+
+def test_cost_marks_coefficients_that_were_set_by_hand():
+    model = LinearRegression()
+    model.intercept_, model.coef_ = 1.0, np.array([2.0])
+    np.testing.assert_array_equal(points(plot.cost(model, X1, Y), "model"), [[1, 2]])
 
 
 def test_cost_tells_a_constrained_model_from_the_optimum():

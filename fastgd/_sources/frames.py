@@ -130,13 +130,13 @@ def _pandas_frame(frame: Any, label: str) -> Table:
 
 def _as_one_array(frame: Any, rows: int, columns: int) -> Array | None:
     """Return a pandas frame of plain dtypes as an array, if that takes no large copy and hides no column's rounding."""
-    is_small = _is_small(rows, columns, PANDAS_ROWS)
-    if is_small and columns == 1:  # the array then has the column's own dtype, and `dtypes` is slow
+    if columns == 1 and rows <= BLOCK_VALUES:  # the array then has the column's own dtype, and `dtypes` is slow
         array = frame.to_numpy()
         return array if array.dtype.kind in "fiub" else None
     dtypes = set(frame.dtypes.tolist())
     if not _round_alike(dtypes):
         return None
+    is_small = _is_small(rows, columns, PANDAS_ROWS)
     if len(dtypes) > 1:
         return frame.to_numpy(FLOAT64) if is_small else None
     return frame.values if is_small or _is_one_block(frame) else None
