@@ -224,9 +224,11 @@ def _polars_dtypes() -> dict[type, np.dtype]:
 
 def _polars_frame(frame: Any, label: str) -> Table:
     rows, columns = frame.shape
-    if _is_small(rows, columns, POLARS_ROWS) and _round_alike(set(map(_polars_dtypes().get, map(type, frame.dtypes)))):
-        whole = frame.to_numpy(order="c" if (rows + POLARS_COLUMN) * columns <= POLARS_SERIAL else "fortran")
-        return Table([whole], rows, columns, [whole.dtype], frame.columns)
+    if _is_small(rows, columns, POLARS_ROWS):
+        kinds = set(map(type, frame.dtypes))
+        if _round_alike(set(map(_polars_dtypes().get, kinds))):
+            whole = frame.to_numpy(order="c" if (rows + POLARS_COLUMN) * columns <= POLARS_SERIAL else "fortran")
+            return Table([whole], rows, columns, [whole.dtype], frame.columns)
     return _columns(_polars_column, frame.get_columns(), frame.columns, rows, label)
 
 
