@@ -16,9 +16,10 @@ def read_array(data: Any, label: str) -> Table:
     except ValueError as error:
         raise ValueError(f"{label} is not rectangular. Give every row the same length. ({error})") from error
     if not 1 <= array.ndim <= 2:
-        found = f"has shape {array.shape}" if array.ndim else f"is a single {type(data).__name__}"
+        single = "" if array.ndim else f", since it is a single {type(data).__name__}"
         raise ValueError(
-            f"Found array with dim {array.ndim}: {label} {found}. Reshape your data to have one row for each sample."
+            f"Found array with dim {array.ndim}: {label} has shape {array.shape}{single}. "
+            "Reshape your data to have one row for each sample."
         )
     part: Array | Lazy = array
     dtype = array.dtype

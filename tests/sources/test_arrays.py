@@ -159,7 +159,7 @@ def test_an_object_that_is_no_number_is_located(value):
         (np.zeros((2, 1), complex), "Complex data"),
         (np.zeros((2, 1, 1)), "dim 3"),
         (3.0, "dim 0"),
-        ({"area": [1, 2]}, "X is a single dict"),
+        ({"area": [1, 2]}, "it is a single dict"),
     ],
 )
 def test_refusals(given, words):
