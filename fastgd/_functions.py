@@ -9,11 +9,10 @@ from numpy.typing import ArrayLike
 
 from fastgd._native import kernel
 from fastgd._native.wide import Floats
-from fastgd._solvers.few_rows import meet_few_rows
+from fastgd._solvers.corrected import solve_as_given
 from fastgd._solvers.options import Options, read_theta
 from fastgd._solvers.problem import AS_GIVEN
 from fastgd._solvers.routes import fit_exactly, follow_textbook
-from fastgd._solvers.short import solve_short
 from fastgd._solvers.storage import stored_theta
 from fastgd._sources.extent import measure_extent
 from fastgd._sources.reading import read_rows, read_table
@@ -72,8 +71,9 @@ def normal_equation(X_b: ArrayLike, y: ArrayLike) -> Floats:
     array([1., 2.])
     """
     rows = _read(X_b, y)
-    terms = terms_of(rows.X.n_columns)
-    solution = solve_short(rows, terms, AS_GIVEN) or meet_few_rows(rows, AS_GIVEN) or fit_exactly(rows, terms, AS_GIVEN)
+    if (theta := solve_as_given(rows)) is not None:
+        return theta
+    solution = fit_exactly(rows, terms_of(rows.X.n_columns), AS_GIVEN)
     return _answer(stored_theta(solution, FLOAT64)[0][0, 1:], solution.shortfall)
 
 

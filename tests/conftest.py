@@ -37,7 +37,7 @@ def without_short_paths():
     def context():
         with pytest.MonkeyPatch.context() as patch:
             for name, entry in itertools.product(
-                _native.builds(), ("short_pass", "short_fit", "short_scale", "short_spread")
+                _native.builds(), ("short_pass", "short_fit", "short_scale", "short_spread", "plain_products")
             ):
                 patch.setattr(f"fastgd._native.{name}.{entry}", lambda *_: None)
             yield

@@ -2,6 +2,7 @@
 
 cdef enum:
     TASK_COLUMNS = (31 // STRIP + 1) * STRIP  # more would take fewer calls, and leave more for one thread alone
+    CLEARANCE = 16  # how far the least eigenvalue must exceed a floor, since it is only an estimate
 
 
 @cython.final
@@ -142,6 +143,17 @@ cdef class Cholesky:
             if not fabs(self.work[j]) <= self.amplification:
                 self.weakest, self.amplification = j, fabs(self.work[j])
 
+    cdef double divide(self) noexcept nogil:
+        """Replace `work` with inverse(gram) @ work, and return the length that has for columns of norm 1."""
+        cdef Py_ssize_t j
+        for j in range(self.size):
+            self.work[j] *= self.scale[j]
+        substitute(self.strips, self.inverse, self.size, self.work)
+        cdef double length = sqrt(dot(self.work, self.work, self.size))
+        for j in range(self.size):
+            self.work[j] *= self.scale[j]
+        return length
+
     cdef void improve(self, const wide* right, wide* coefficients, wide* residual) noexcept nogil:
         """Take one step of iterative refinement towards the solution for one right-hand side."""
         cdef Py_ssize_t j
@@ -150,10 +162,10 @@ cdef class Cholesky:
         for j in range(self.size):
             add_multiple(residual, negated(coefficients[j]), wide_row(self.gram, j), self.size)
         for j in range(self.size):
-            self.work[j] = residual[j].high * self.scale[j]
-        substitute(self.strips, self.inverse, self.size, self.work)
+            self.work[j] = residual[j].high
+        self.divide()
         for j in range(self.size):
-            coefficients[j] = plus(coefficients[j], widen(self.work[j] * self.scale[j]))
+            coefficients[j] = plus(coefficients[j], widen(self.work[j]))
 
     def solve(self, cnp.ndarray rights, Py_ssize_t rounds):
         """Return a regression on the kept columns for each of `rights`, which begin as rows of the Gram matrix.
@@ -179,7 +191,7 @@ cdef class Cholesky:
         result[:] = [self.inverse[j] != 0 for j in range(self.size)]
         return result
 
-    def passed_over(self):
+    cpdef list passed_over(self):
         """Return the columns that were passed over and are not all zeros."""
         return [j for j in range(self.size) if self.scale[j] and not self.inverse[j]]
 
@@ -191,13 +203,13 @@ cdef class Cholesky:
             least = min(least, self.unexplained[j]) if self.scale[j] else least
         return least
 
-    def clears(self, cnp.ndarray floor, Py_ssize_t first=0):
-        return self.is_above(<double*>vector_data(floor, cnp.NPY_DOUBLE, self.size), first)
+    def clears(self, cnp.ndarray floor):
+        return self.is_above(<double*>vector_data(floor, cnp.NPY_DOUBLE, self.size), 0)
 
     cdef bint is_above(self, const double* floor, Py_ssize_t first) noexcept:
         """Tell whether every column from `first` on, but those of zeros, was kept, and lies well above the floor."""
         cdef Py_ssize_t j
         for j in range(first, self.size):
-            if self.scale[j] and not (self.inverse[j] and self.smallest > 16 * floor[j] * self.scale[j] ** 2):
+            if self.scale[j] and not (self.inverse[j] and self.smallest > CLEARANCE * floor[j] * self.scale[j] ** 2):
                 return False
         return True

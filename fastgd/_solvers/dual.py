@@ -13,7 +13,6 @@ from fastgd._native import kernel
 from fastgd._native.wide import Floats, Wide
 from fastgd._solvers.gram import (
     ALL_DIGITS,
-    DIGITS,
     Elimination,
     eliminate_few,
     factorise,
@@ -63,8 +62,9 @@ def solve_dual(rows: Rows, problem: Problem) -> Solution | None:
     targets = (Wide(y) - (0 if origin is None else y[origin])).T
 
     found: _Combination | None
-    if Z.factor and not is_penalised:
-        found = _meet_every_row(Z, targets, len(y) - problem.fit_intercept)
+    if Z.factor and not is_penalised:  # independent rows can all be met
+        shares = refined(Z.factor, Wide.beside(Wide.zeros(len(targets), 1), targets))[:, 1:]
+        found = _Combination(shares, len(y) - problem.fit_intercept)
     else:
         found = _weigh_errors(rows, Z, targets, _Errors(weights, origin), np.ldexp(alphas, -2 * exponent))
     if found is None:
@@ -90,23 +90,6 @@ def _is_wide_only_in_name(rows: Rows, n: int) -> bool:
     return np.count_nonzero(extent.range) - find_sets(rows, extent).max() < n - 1
 
 
-def _meet_every_row(Z: Flipped, targets: Wide, rank: int) -> _Combination:
-    """Independent rows can all be met, and the factor that came with their products serves."""
-
-    def solve(rights: Wide) -> Wide:
-        return _regress(Z, Z.factor, Wide.beside(Wide.zeros(len(rights), 1), rights))[:, 1:]
-
-    shares = solve(targets)
-    if Z.is_coarse:
-        shares += solve(targets - Z.exact_products_with(shares.high))
-    return _Combination(shares, rank)
-
-
-def _regress(Z: Flipped, factor: Any, rights: Wide) -> Wide:
-    """Coarse products are not worth refining on. One round gives float64 values, which the rows then correct."""
-    return refined(factor, rights, 1 if Z.is_coarse else DIGITS)
-
-
 def _weigh_errors(rows: Rows, Z: Flipped, targets: Wide, errors: "_Errors", alphas: Floats) -> _Combination | None:
     """Solve for each penalty in turn, on the rows other than the origin."""
     others, shares, mean_residual = errors.others, Wide.zeros(*targets.pairs.shape), np.zeros(len(targets))
@@ -117,11 +100,13 @@ def _weigh_errors(rows: Rows, Z: Flipped, targets: Wide, errors: "_Errors", alph
         place, wanted = (chosen[:, None], others), targets[chosen[:, None], others]
         gram = errors.added_to(Wide(Z.products.pairs[others].take(others, axis=1)), alpha)
         factor = factorise(gram, len(others), rows.n_jobs)
-        if Z.is_coarse or (is_regular(factor, Z.floor[others]) and factor.rank == len(others)):
-            shares[place] = _regress(Z, factor, wanted)
-            if Z.is_coarse:
-                met = Z.exact_products_with(shares[chosen].high)[:, others] + errors.residuals(shares[place], alpha)
-                shares[place] += _regress(Z, factor, wanted - met)
+        if Z.is_coarse:  # not worth refining on: one round gives float64 values, which the rows then correct
+            shares[place] = refined(factor, wanted, 1)
+            met = Z.exact_products_with(shares[chosen].high)[:, others] + errors.residuals(shares[place], alpha)
+            shares[place] += refined(factor, wanted - met, 1)
+            residuals = errors.residuals(shares[place], alpha)
+        elif is_regular(factor, Z.floor[others]) and factor.rank == len(others):
+            shares[place] = refined(factor, wanted)
             residuals = errors.residuals(shares[place], alpha)
         elif found := _solve_singular(rows, Z, gram, factor, wanted, errors):
             shares[place], rank, notices = found.shares, found.rank, notices or found.notices

@@ -3,10 +3,10 @@
 import numpy as np
 
 from fastgd._native.wide import Floats
+from fastgd._solvers.corrected import meet_few_rows
 from fastgd._solvers.descent import descend_on_moments, descend_on_rows
 from fastgd._solvers.direct import solve
 from fastgd._solvers.dual import solve_dual
-from fastgd._solvers.few_rows import meet_few_rows
 from fastgd._solvers.iterative import NO_LIMITS, Limits, solve_iteratively
 from fastgd._solvers.options import Options
 from fastgd._solvers.problem import AS_GIVEN, Problem, Solution

@@ -40,7 +40,8 @@ class Flipped:
 
     The exponent keeps both the products and a penalty of about 4 ** penalty_exponent in range.
     `factor`, if the rows are plainly independent, is the Cholesky factor of the products after a row and column of
-    zeros. If `is_coarse`, what is solved from the products needs one correction by `exact_products_with`.
+    zeros. If `is_coarse`, what is solved from the products needs one correction by `exact_products_with`. That happens
+    only with a penalty, since it costs the singular values some digits.
     """
 
     def __init__(self, rows: Rows, chosen: Array, origin: int | None, penalty_exponent: int | None) -> None:
@@ -52,7 +53,7 @@ class Flipped:
         self._origin_squares = np.sum(np.ldexp(self.origin_row, -self.exponent) ** 2)
         floor = rounding_floor_of_rows(products.sums.diagonal().real, self._origin_squares, rows.X.eps.min())
 
-        products = refine(self._columns, products, CORRECTABLE)
+        products = refine(self._columns, products, AMPLIFICATION if penalty_exponent is None else CORRECTABLE)
         factor = products.factor
         is_independent = factor and factor.rank == len(chosen) - (origin is not None) and factor.clears(floor)
         is_coarse = factor and factor.amplification > AMPLIFICATION

@@ -1,5 +1,7 @@
 """More than 128 columns, and more columns than rows."""
 
+import contextlib
+
 import numpy as np
 import pytest
 from exact import assert_exact, exact_theta, theta_error
@@ -10,6 +12,12 @@ from fastgd._sources.flipped import Flipped
 
 ROWS, COLUMNS = 7, 140
 WIDE_METHODS = ["fit", "fit_gd"]
+
+
+@pytest.fixture(params=["small", "general"])
+def both_routes(request, without_short_paths):
+    with without_short_paths() if request.param == "general" else contextlib.nullcontext():
+        yield
 
 
 def problem(seed=0, rows=ROWS, columns=COLUMNS):
@@ -44,7 +52,7 @@ KINDS = {
 
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("fit_intercept", [True, False])
-def test_wide_data(kind, fit_intercept):
+def test_wide_data(both_routes, kind, fit_intercept):
     X, y = problem()
     X = KINDS[kind](X)
     assert_exact(LinearRegression(fit_intercept=fit_intercept), X, y)
@@ -53,7 +61,7 @@ def test_wide_data(kind, fit_intercept):
 
 
 @pytest.mark.parametrize("kind", ["plain", "offsets", "repeated rows", "nearly repeated rows"])
-def test_so_many_columns_that_the_rows_products_start_in_float64(build, kind):
+def test_so_many_columns_that_the_rows_products_start_in_float64(both_routes, build, kind):
     """k copies of each column share its slope equally."""
     X, y = problem(1)
     X = KINDS[kind](X)
@@ -75,7 +83,7 @@ def test_mixed_units_whose_float64_products_need_correcting(watch, least_unit, i
     for theta, y in zip(model._theta, Y.T, strict=True):
         expected = exact_theta(X, y, weights, alpha=alpha, fit_intercept=fit_intercept)
         assert theta_error(theta, np.r_[expected[0], np.tile(expected[1:] / 2048, 2048)], wide, y) < 1e-12
-    assert bool(corrections) == is_corrected
+    assert bool(corrections) == (is_corrected and alpha > 0)
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -89,7 +97,7 @@ def test_few_rows_of_narrow_data_keep_their_moments(build, kind, fit_intercept):
 
 
 @pytest.mark.parametrize("weight", [1e-6, 0, 1e-200])
-def test_few_rows_with_weights_and_several_targets(weight):
+def test_few_rows_with_weights_and_several_targets(both_routes, weight):
     (X, _), (Y, _), weights = problem(10), problem(11, columns=2), np.r_[1, 2, weight, 9, 1, 0.5, 3]
     model = LinearRegression().fit(X, Y, weights)
     for theta, y in zip(model._theta, Y.T, strict=True):
@@ -106,7 +114,7 @@ def test_normal_equation_on_few_rows(units):
 
 
 @pytest.mark.parametrize(("rows", "columns", "is_dual"), [(9, 128, 0), (9, 129, 1), (150, 150, 0), (150, 151, 1)])
-def test_both_sides_of_the_change_of_route(rows, columns, is_dual):
+def test_both_sides_of_the_change_of_route(both_routes, rows, columns, is_dual):
     X, y = problem(2, rows, columns)
     model = LinearRegression().fit(X, y)
     assert (model.solver_ == "dual") == is_dual
@@ -116,7 +124,7 @@ def test_both_sides_of_the_change_of_route(rows, columns, is_dual):
 
 
 @pytest.mark.parametrize("unit", [1e155, 1e-155])
-def test_values_whose_squares_leave_float64(unit):
+def test_values_whose_squares_leave_float64(both_routes, unit):
     X, y = problem(3)
     assert_exact(LinearRegression(), X * unit, y, methods=WIDE_METHODS)
     assert_exact(LinearRegression(), X * unit, y * unit, methods=WIDE_METHODS)
@@ -127,7 +135,7 @@ def test_a_row_without_weight_may_hold_any_number():
     assert_exact(LinearRegression(), with_value(X, 0, 1e300), y, np.arange(ROWS), methods=WIDE_METHODS)
 
 
-def test_a_row_that_is_a_rounded_mixture_of_others_adds_no_rank():
+def test_a_row_that_is_a_rounded_mixture_of_others_adds_no_rank(both_routes):
     X, y = problem(5)
     X[0], y[0] = 0.3 * X[1] + 0.7 * X[2], 0.3 * y[1] + 0.7 * y[2]
     model = LinearRegression().fit(X, y)
@@ -194,12 +202,13 @@ def test_weights_and_penalty_of_any_size(exponent, alpha):
 
 
 @pytest.mark.parametrize("condition", [1e2, 1e4, 3e4, 1e5, 1e7])
-def test_the_smallest_singular_values(condition):
+def test_the_smallest_singular_values(both_routes, condition):
     X, y = problem(12, rows=60, columns=1000)
     left, _, right = np.linalg.svd(X, full_matrices=False)
     X = left * np.geomspace(1, 1 / condition, 60) @ right
     expected = np.linalg.svd(X - X.mean(axis=0), compute_uv=False)
-    assert_allclose(LinearRegression().fit(X, y).singular_[:-1], expected[:-1], rtol=1e-7)
+    assert_allclose(LinearRegression().fit(X, y).singular_[:-1], expected[:-1], rtol=0, atol=1e-14)
+    assert_allclose(Ridge().fit(X, y).singular_[:-1], expected[:-1], rtol=1e-7)
 
 
 @pytest.mark.parametrize("fit_intercept", [True, False])

@@ -180,13 +180,6 @@ def test_fits_on_both_sides_of_their_limits(fits, n, p, targets, is_short):
 
 
 @pytest.mark.parametrize("n", [40, 300])
-def test_normal_equation_agrees_with_exact_arithmetic(fits, n):
-    X, y = problem(n)
-    assert_allclose(fastgd.normal_equation(X, y), exact_theta(X, y, fit_intercept=False)[1:], rtol=1e-12)
-    assert fits == [True]
-
-
-@pytest.mark.parametrize("n", [40, 300])
 def test_summary_and_partial_fit_follow_a_short_fit(fits, without_short_paths, n):
     X, y = problem(2 * n)
     model, ridge = LinearRegression().fit(X[:n], y[:n]), Ridge(5).fit(X[:n], y[:n])

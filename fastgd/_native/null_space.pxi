@@ -1,0 +1,98 @@
+# Dependences among columns whose coefficients are round, as those of copies, totals and sets of indicators are.
+# Float64 products are enough to guess them, and one quick pass proves the guess.
+
+from libc.math cimport rint
+
+cdef double GRID = 4096  # coefficients are guessed in steps of one over this
+cdef double LEAST_PART = 1e-9  # of a dependent column: another that explains less of it is taken to play no part
+cdef double LIKE_UNITS = 1e5  # the most that the norms of the columns in these dependences may differ by
+
+
+cdef cnp.ndarray round_null_space(Cholesky factor):
+    """Return a combination of X's columns that may vanish, for each that the factor of [1, X] passed over."""
+    cdef list dependent = factor.passed_over()[1:]  # after the ones
+    cdef Py_ssize_t j, column, work = 0
+    cdef cnp.ndarray null = new_matrix(len(dependent), factor.size - 1, cnp.NPY_DOUBLE)
+    cdef double* direction = <double*>null.data
+    for column in dependent:
+        for j in range(factor.size):
+            factor.work[j] = factor.gram[column, j].real
+        with nogil:
+            factor.divide()
+            pause(&work, LANES * factor.size * factor.size)
+        for j in range(1, factor.size):
+            if fabs(factor.work[j]) * factor.scale[column] > LEAST_PART * factor.scale[j]:
+                direction[j - 1] = -rint(factor.work[j] * GRID) / GRID
+        direction[column - 1] = 1
+        direction += factor.size - 1
+    return null
+
+
+cdef double spread_of_units(cnp.ndarray null, Cholesky factor) noexcept:
+    """Return the largest norm over the smallest, among the columns that take part in the null space."""
+    cdef Py_ssize_t j, k, width = null.shape[1]
+    cdef double least = INFINITY, most = 0
+    for k in range(null.shape[0]):
+        for j in range(width):
+            if (<double*>null.data)[k * width + j]:
+                least, most = min(least, factor.scale[1 + j]), max(most, factor.scale[1 + j])
+    return max(most / least, 1)
+
+
+cdef bint vanishes(cnp.ndarray null, Lines X, Cholesky factor, const double* eps) except -1:
+    """Tell whether each combination is well under the rounding of the columns in it."""
+    cdef Py_ssize_t j, k, start = 0, work = 0, count = null.shape[0], rows = X.rows, height = window_height(&X)
+    if not count:
+        return True
+    cdef const double* directions = <double*>null.data
+    cdef cnp.ndarray room = new_vector(count, cnp.NPY_DOUBLE)
+    cdef double* margins = <double*>room.data
+    cdef double values[WINDOW_ROWS + 8]
+    cdef double blur
+    with nogil:
+        for k in range(count):
+            for j in range(X.columns):
+                blur = ROUNDING_MARGIN / 2 * eps[j] * directions[k * X.columns + j]
+                margins[k] += blur * blur * factor.gram[1 + j, 1 + j].real
+        while start < rows:
+            move_window(&X, start, min(height, rows - start))
+            for k in range(count):
+                residual(0, directions + k * X.columns, &X, NO_TARGETS, values)
+                margins[k] -= loss(values, values, X.rows)
+                if not margins[k] >= 0:
+                    return False
+            pause(&work, 4 * count * X.rows * X.columns)
+            start += height
+    return True
+
+
+cdef cnp.ndarray without_null_space(Split theta, cnp.ndarray null):
+    """Return the part of theta that is orthogonal to the null space, by Gram and Schmidt's method."""
+    cdef Py_ssize_t i, j, k, work = 0, count = null.shape[0], width = null.shape[1]
+    cdef cnp.ndarray room = new_matrix(count + 1, width, cnp.NPY_CDOUBLE)
+    cdef cnp.ndarray result = new_vector(width, cnp.NPY_DOUBLE)
+    cdef wide* rows = <wide*>room.data
+    cdef wide squares, share
+    for j in range(count * width):
+        rows[j] = widen((<double*>null.data)[j])
+    for j in range(width):
+        rows[count * width + j] = entry(theta, j)
+    for k in range(count):
+        with nogil:
+            squares = wide_dot(rows + k * width, rows + k * width, width)
+            for i in range(k + 1, count + 1):
+                share = over(wide_dot(rows + i * width, rows + k * width, width), squares)
+                add_multiple(rows + i * width, negated(share), rows + k * width, width)
+            pause(&work, LANES * WIDE_WORK * count * width)
+    for j in range(width):
+        (<double*>result.data)[j] = rows[count * width + j].high
+    return result
+
+
+cdef inline wide wide_dot(const wide* a, const wide* b, Py_ssize_t length) noexcept nogil:
+    cdef Py_ssize_t j
+    cdef wide sums = widen(0)
+    for j in range(length):
+        if a[j].high != 0 and b[j].high != 0:
+            sums = plus(sums, loose_times(a[j], b[j]))
+    return sums

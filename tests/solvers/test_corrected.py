@@ -1,0 +1,122 @@
+"""`normal_equation` from float64 products and corrections, and what it leaves to the general route."""
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from exact import exact_theta, repeated, theta_error
+from numpy.testing import assert_allclose, assert_array_equal
+
+from fastgd import LinearRegression, _functions, normal_equation
+
+pytestmark = pytest.mark.usefixtures("build")
+
+HOLDERS = {
+    "C order": lambda X: X,
+    "Fortran order": np.asfortranarray,
+    "float32": lambda X: X.astype(np.float32),
+    "float32 by columns": lambda X: np.asfortranarray(X, np.float32),
+    "every other column": lambda X: X.repeat(2, axis=1)[:, ::2],
+    "backwards": lambda X: X[::-1].copy()[::-1],
+    "integers": lambda X: X.astype(np.int32),
+    "pandas": pd.DataFrame,
+    "Polars": lambda X: pl.from_numpy(X, orient="row"),
+}
+
+
+@pytest.fixture
+def general(watch):
+    return watch(_functions, "fit_exactly")
+
+
+def problem(n, p):
+    rng = np.random.default_rng([n, p])
+    return rng.integers(-99, 100, (n, p)).astype(float), rng.normal(size=n)
+
+
+def error_of(X, y, copies=1):
+    theta = np.r_[0, normal_equation(repeated(X, copies), repeated(y, copies))]
+    return theta_error(theta, exact_theta(X, y, fit_intercept=False), X, y)
+
+
+@pytest.mark.parametrize("holder", HOLDERS)
+@pytest.mark.parametrize(("n", "p"), [(1, 1), (1, 9), (9, 1), (7, 7), (5, 35), (35, 5), (256, 3)])
+def test_small_problems_are_right_to_the_last_digit(general, holder, n, p):
+    X, y = problem(n, p)
+    assert_allclose(normal_equation(HOLDERS[holder](X), y), exact_theta(X, y, fit_intercept=False)[1:], rtol=3e-16)
+    assert not general
+
+
+@pytest.mark.parametrize("copies", [1, 20, 500])
+@pytest.mark.parametrize("x_offset", [0, 2000, 1e6])
+@pytest.mark.parametrize("y_offset", [0, 1e4, 1e10])
+def test_offsets_beside_a_column_of_ones(general, copies, x_offset, y_offset):
+    X, y = problem(20, 2)
+    assert error_of(np.c_[np.ones(20), X / 7 + x_offset], y + y_offset, copies) < 1e-11
+    assert not general
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+@pytest.mark.parametrize("p", [32, 33])
+def test_exact_corrections_over_several_windows(general, order, p):
+    X, _ = problem(700, p)
+    X[:, 0], theta = 1, np.r_[2.0**40, np.arange(1, p)]
+    assert_allclose(normal_equation(np.asarray(X, order=order), X @ theta), theta, rtol=1e-11)
+    assert not general
+
+
+DEPENDENT = {
+    "copies": lambda X: X[:, [0, 1, 0, 2, 0, 1]],
+    "a total": lambda X: np.c_[X, X[:, :3].sum(axis=1)],
+    "halves and zeros": lambda X: np.c_[X[:, :2], 0 * X[:, 0], X[:, 0] / 2 - 8 * X[:, 1]],
+    "one-hot sets": lambda X: np.c_[np.ones(len(X)), np.eye(4)[X[:, :2].astype(int) % 4].reshape(-1, 8), X[:, 2]],
+    "copies beside other units": lambda X: X[:, [0, 1, 2, 0]] * [1, 2.0**-60, 2.0**60, 4],
+    "wide only in name": lambda X: X[:, np.arange(30) % 4],
+}
+
+
+@pytest.mark.parametrize("kind", DEPENDENT)
+@pytest.mark.parametrize("copies", [1, 40])
+def test_round_dependences_get_the_shortest_theta(general, kind, copies):
+    X, y = problem(20, 4)
+    assert error_of(DEPENDENT[kind](X), y, copies) < 1e-12
+    assert not general
+
+
+LEFT = {
+    "a third": lambda X: np.c_[3 * X, X[:, 0]],
+    "nearly a copy": lambda X: np.c_[X[:, :2], X[:, 0] + 2.0**-25 * X[:, 2]],
+    "a copy in far other units": lambda X: np.c_[X, 2.0**40 * X[:, 0]],
+    "squares that overflow": lambda X: X * 1e200,
+}
+
+
+@pytest.mark.parametrize("kind", LEFT)
+@pytest.mark.parametrize("copies", [1, 40])
+def test_all_else_is_left_to_the_general_route(general, kind, copies):
+    X, y = problem(20, 4)
+    assert error_of(LEFT[kind](X), y, copies) < 1e-10
+    assert general
+
+
+@pytest.mark.parametrize("shape", [(30, 3), (3, 30)])
+def test_the_rounding_of_a_coarse_dtype_adds_no_rank(shape):
+    X, y = problem(*shape)
+    lines = X if len(X) == 3 else X.T
+    lines[2] = 0.3 * lines[0] + 0.9 * lines[1]
+    assert_allclose(normal_equation(X.astype(np.float16), y), np.linalg.pinv(X, 1e-10) @ y, atol=1e-5)
+
+
+def test_a_constant_column_of_wide_data_has_no_slope():
+    X, y = problem(9, 200)
+    X[:, ::7] = 1234.567
+    assert_array_equal(LinearRegression().fit(X, y).coef_[::7], 0)
+
+
+def test_a_solve_owes_nothing_to_the_last_one_of_its_shape():
+    X, y = problem(300, 3)
+    first = normal_equation(X, y)
+    with pytest.raises(ValueError, match="NaN"):
+        normal_equation(X * np.nan, y)
+    normal_equation(X[:4, :2].T, y[:2])
+    assert_array_equal(normal_equation(X, y), first)
