@@ -13,10 +13,11 @@ from fastgd._solvers.objective import (
     allow_overflow,
     extent_of,
     scaled_coordinates,
+    y_exponent,
 )
 from fastgd._solvers.options import Options, read_theta
 from fastgd._solvers.problem import Problem, Solution, Trace
-from fastgd._solvers.shortfall import Gap, judge, scout_scaled, spread_of_y
+from fastgd._solvers.shortfall import Gap, gap_between, judge, scout_scaled, spread_of_y
 from fastgd._solvers.stepping import Walk
 from fastgd._solvers.units import Units, residual_squares
 from fastgd._sources.extent import Extent, measure_extent
@@ -36,8 +37,18 @@ def descend_on_moments(
     linear = moments if moments.terms.is_linear else flattened(moments)
     extent = extent_of(linear, ranges)
     coordinates = scaled_coordinates(extent, moments.terms.count, options.scaling, _for_scaling(problem, options))
+    # The sums of a huge y overflow in its own units. A power of two changes no step, so even unscaled ones may take it.
+    coordinates.y_exponent = max(coordinates.y_exponent, y_exponent(extent, moments.terms.count))
     descent = _Descent(OnMoments(linear, problem, coordinates), coordinates, extent, problem, options)
-    solution = descent.run(optimum, lambda _: Gap(descent.walk.loss - descent.loss_at(optimum()), True))
+
+    def find_gap(_: float, exponent: int) -> Gap:
+        walk, best = descent.walk, optimum()
+        if not exponent:
+            return Gap(walk.loss - descent.loss_at(best), True)
+        lowest = coordinates.from_theta(best.theta)
+        return gap_between(walk.objective, walk.point, lowest, exponent - coordinates.y_exponent)
+
+    solution = descent.run(optimum, find_gap)
     if solution.moments is None:
         solution.moments = moments
         solution.centred = None if moments.terms.is_linear else Units(moments).centre(solution.theta)
@@ -50,10 +61,10 @@ def descend_on_rows(rows: Rows, problem: Problem, options: Options, optimum: Cal
     coordinates = scaled_coordinates(extent, rows.X.n_columns, options.scaling, _for_scaling(problem, options))
     descent = _Descent(OnRows(rows, problem, coordinates, extent), coordinates, extent, problem, options)
 
-    def find_gap(allowed: float) -> Gap:
-        if descent.walk.sure_gain > allowed:
+    def find_gap(allowed: float, exponent: int) -> Gap:
+        if not exponent and descent.walk.sure_gain > allowed:
             return Gap(descent.walk.sure_gain, False)
-        return scout_scaled(rows, problem, extent, coordinates.to_theta(descent.walk.point), allowed)
+        return scout_scaled(rows, problem, extent, coordinates.to_theta(descent.walk.point), allowed, exponent)
 
     return descent.run(optimum, find_gap)
 
@@ -87,7 +98,7 @@ class _Descent:
         self._start = _start(options, problem, len(extent.mean) - self._slopes, self._slopes)
         self.walk = Walk(objective, options, coordinates.from_theta(self._start), self._unit)
 
-    def run(self, optimum: Callable[[], Solution], find_gap: Callable[[float], Gap]) -> Solution:
+    def run(self, optimum: Callable[[], Solution], find_gap: Callable[[float, int], Gap]) -> Solution:
         walk, options = self.walk, self._options
         with walk.progress():
             stopped = walk.run()

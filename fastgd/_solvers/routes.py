@@ -13,7 +13,7 @@ from fastgd._solvers.problem import AS_GIVEN, Problem, Solution
 from fastgd._solvers.short import solve_short
 from fastgd._solvers.shortfall import SCOUTING_STEPS
 from fastgd._solvers.spectrum import singular_values
-from fastgd._solvers.textbook import descend_as_given
+from fastgd._solvers.textbook import descend_as_given, hessian_cost
 from fastgd._sources.moments import summarise
 from fastgd._sources.partitions import Source
 from fastgd._sources.rows import Rows
@@ -76,7 +76,8 @@ def follow_textbook(rows: Rows, options: Options) -> tuple[Floats, str | None]:
     terms = terms_of(p := rows.X.n_columns)
     if _descends_on_rows(rows, terms, options):
         return descend_as_given(rows, options, None)
-    is_worth_products = options.method == "coordinate" or (options.n_iters + 1) * COLUMNS_PER_PASS > p
+    cost = hessian_cost(p) if type(rows) is Rows else p / COLUMNS_PER_PASS - 1  # of the products, in steps
+    is_worth_products = options.method == "coordinate" or options.n_iters > cost
     suits_moments = type(rows) is not Rows or (p <= NARROW and rows.n_rows * p > LONG)
     if not (is_worth_products and suits_moments):
         return descend_as_given(rows, options, lambda: fit_exactly(rows, terms, AS_GIVEN))

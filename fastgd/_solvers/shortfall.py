@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import sys
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -17,6 +18,8 @@ from fastgd._sources.rows import Rows
 
 SHORTFALL = 1e-3  # of y's variance: how far above its minimum J may end without a warning
 LEAST_SPREAD = 1e-10  # of y's mean; a constant y counts as varying so much, or rounding would be a shortfall
+EXTREME = 1e60  # a spread of y beyond this, or under its inverse, is scaled before J is judged
+ASTRAY = 1e30  # residuals of so many spreads are far larger than those at theta = 0, and might overflow the judging
 SCOUTING_STEPS = 10  # conjugate steps that estimate the shortfall where no optimum is at hand
 
 
@@ -27,17 +30,33 @@ class Gap(NamedTuple):
     is_exact: bool  # else it is at least so far
 
 
-def judge(walk: Walk, stopped: bool, y_spread: float, find_gap: Callable[[float], Gap]) -> str | None:
-    """Return the warning, if one is due. `find_gap` is told the largest gap that would pass."""
-    epsilon, allowed = walk.options.epsilon, SHORTFALL * y_spread * y_spread
+def judge(walk: Walk, stopped: bool, y_spread: float, find_gap: Callable[[float, int], Gap]) -> str | None:
+    """Return the warning, if one is due.
+
+    `find_gap` is told the largest gap that would pass, and an exponent. Both gaps are for y / 2 ** exponent, which is
+    y itself unless its squares near the ends of float64's range.
+    """
+    epsilon = walk.options.epsilon
     if epsilon == 0 or (stopped and epsilon is None):
         return None
-    if not math.isfinite(walk.loss) or allowed == 0 < y_spread:  # out of float64's range: only the stopping rule tells
-        return None if stopped else _advice(walk, stopped, "well")
-    if walk.loss <= allowed:
+    exponent = 0 if 1 / EXTREME < y_spread < EXTREME else math.frexp(y_spread)[1]
+    allowed = SHORTFALL * math.ldexp(y_spread, -exponent) ** 2
+    if not exponent and walk.loss <= allowed:
         return None
-    gap, is_exact = find_gap(allowed)
-    return _advice(walk, stopped, f"{'' if is_exact else 'at least '}{gap:.3g}") if gap > allowed else None
+    if y_spread and math.sqrt(min(walk.loss, sys.float_info.max)) > ASTRAY * y_spread:
+        return _advice(walk, stopped, "well")
+    gap, is_exact = find_gap(allowed, exponent)
+    if gap <= allowed:
+        return None
+    is_known = not exponent and gap < math.inf
+    return _advice(walk, stopped, f"{'' if is_exact else 'at least '}{gap:.3g}" if is_known else "well")
+
+
+@allow_overflow
+def gap_between(objective: Objective, point: Floats, optimum: Floats, exponent: int) -> Gap:
+    """Return the gap for points over 2 ** exponent. It comes from J's curvature alone, so J need not be in range."""
+    way = np.ldexp(point - optimum, -exponent)
+    return Gap(np.sum(way * objective.curve(way)) / 2, True)
 
 
 def spread_of_y(extent: Extent, slopes: int) -> float:
@@ -45,22 +64,23 @@ def spread_of_y(extent: Extent, slopes: int) -> float:
 
 
 @allow_overflow
-def scout_scaled(rows: Rows, problem: Problem, extent: Extent, theta: Floats, allowed: float) -> Gap:
+def scout_scaled(rows: Rows, problem: Problem, extent: Extent, theta: Floats, allowed: float, exponent: int) -> Gap:
     """Return the gap that a few conjugate steps show, on standardised columns, where they go furthest."""
     coordinates = scaled_coordinates(extent, rows.X.n_columns, "std", problem)
     objective, point = OnRows(rows, problem, coordinates, extent), coordinates.from_theta(theta)
-    unit = 2 * coordinates.y_exponent
-    gain = scout(objective, point, objective.measure(point)[1], SCOUTING_STEPS, np.ldexp(allowed, -unit))
+    unit = 2 * (coordinates.y_exponent - exponent)
+    gain, _ = scout(objective, objective.measure(point)[1], SCOUTING_STEPS, np.ldexp(allowed, -unit))
     return Gap(np.ldexp(gain, unit), False)
 
 
-def scout(objective: Objective, point: Floats, slope: Floats, count: int, enough: float) -> float:
-    """Return how far J falls in `count` conjugate steps, or in fewer once that is more than enough."""
-    gain = 0.0
-    for _, change, _ in itertools.islice(conjugate_steps(objective, point, slope, 0), count):
-        if (gain := gain - change) > enough:
+def scout(objective: Objective, slope: Floats, count: int, enough: float) -> tuple[float, Floats]:
+    """Return how far J falls in `count` conjugate steps, or in fewer once that is more than enough, and their sum."""
+    gain, move = 0.0, np.zeros(slope.shape)
+    for reached, change, _ in itertools.islice(conjugate_steps(objective, move, slope, 0), count):
+        gain, move = gain - change, reached
+        if gain > enough:
             break
-    return gain
+    return gain, move
 
 
 def _advice(walk: Walk, stopped: bool, distance: str) -> str:

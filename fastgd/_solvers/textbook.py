@@ -11,7 +11,7 @@ from fastgd._native.wide import Floats, Pairs
 from fastgd._solvers.objective import allow_overflow
 from fastgd._solvers.options import Options
 from fastgd._solvers.problem import AS_GIVEN, Solution
-from fastgd._solvers.shortfall import LEAST_SPREAD, Gap, judge, scout, scout_scaled, spread_of_y
+from fastgd._solvers.shortfall import LEAST_SPREAD, Gap, gap_between, judge, scout, scout_scaled, spread_of_y
 from fastgd._solvers.stepping import Walk
 from fastgd._sources.basis import Basis
 from fastgd._sources.extent import measure_extent
@@ -110,10 +110,15 @@ def _whole(table: Table) -> Floats:
     return part if is_own else table.dense(slice(None))
 
 
+def hessian_cost(columns: int) -> float:
+    """Return that of a dense, tall X, in steps."""
+    return 1 + columns / COLUMNS_PER_STEP
+
+
 def descend_as_given(rows: Rows, options: Options, optimum: Callable[[], Solution] | None) -> tuple[Floats, str | None]:
     """Return the last theta, and the warning if it falls short. Without an `optimum`, a shortfall is scouted for."""
     objective, n, p = AsGiven(rows), rows.n_rows, rows.X.n_columns
-    cost = 1 + p / COLUMNS_PER_STEP if type(rows) is Rows and p <= n else math.inf  # of the Hessian, in steps
+    cost = hessian_cost(p) if type(rows) is Rows and p <= n else math.inf
     walk = Walk(objective, options, options.initial_theta.copy())
     if options.method == "batch":
         stopped = _run_batch(walk, objective, cost)
@@ -121,24 +126,27 @@ def descend_as_given(rows: Rows, options: Options, optimum: Callable[[], Solutio
         (objective.hold_root if p > n else objective.hold_hessian)()
         stopped = walk.run()
 
-    def find_gap(allowed: float) -> Gap:
+    def find_gap(allowed: float, exponent: int) -> Gap:
         """Try the cheapest proof first."""
-        if walk.sure_gain > allowed:
+        if not exponent and walk.sure_gain > allowed:
             return Gap(walk.sure_gain, False)
+        gain, move, slope = 0.0, None, np.ldexp(walk.slope, -exponent)
         if not stopped and objective.hessian is None and cost > STIFF_STEPS:
-            gain = scout(objective, walk.point, walk.slope, STIFF_STEPS, allowed)
+            gain, move = scout(objective, slope, STIFF_STEPS, allowed)
             if gain > allowed:
                 return Gap(gain, False)
         if optimum is None:
             with_intercept = np.insert(walk.point, 0, 0, axis=1)
-            return scout_scaled(rows, AS_GIVEN, measure_extent(rows), with_intercept, allowed)
+            return scout_scaled(rows, AS_GIVEN, measure_extent(rows), with_intercept, allowed, exponent)
         if cost < math.inf:
             stride = int(min(cost, n / p / SAMPLE_DEPTH)) if objective.hessian is None else 1
-            if stride > 1 and objective.newtons_gain(walk.slope, stride) <= allowed:
-                return Gap(0, False)
-            if (gain := objective.newtons_gain(walk.slope, 1)) < math.inf:
-                return Gap(gain, True)
-        return Gap(walk.loss - objective.measure(optimum().theta[:, 1:].copy())[0], True)
+            if stride > 1:  # a sample's bound is loose, so it is taken for only what the scouting has left
+                left = slope if move is None else slope + objective.curve(move)
+                if gain + objective.newtons_gain(left, stride) <= allowed:
+                    return Gap(0, False)
+            if (gap := objective.newtons_gain(slope, 1)) < math.inf:
+                return Gap(gap, True)
+        return gap_between(objective, walk.point, optimum().theta[:, 1:], exponent)
 
     return walk.point[0], None if options.epsilon == 0 else judge(walk, stopped, objective.y_spread(), find_gap)
 

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 import fastgd
-from fastgd import LinearRegression, PolynomialRegression
+from fastgd import LinearRegression, PolynomialRegression, gradient_descent
 
 
 def many_sparse_columns():
@@ -83,6 +83,50 @@ def test_a_short_descent_warns_even_if_J_is_out_of_range(unit):
     X = np.random.default_rng(7).normal(size=(50, 3))
     with pytest.warns(UserWarning, match="Raise n_iters"):
         LinearRegression().fit_gd(X, X @ [1, 2, 3] * unit, n_iters=1)
+
+
+DESCENTS = {
+    "gradient_descent": lambda X, y, steps: gradient_descent(X, y, np.zeros(X.shape[1]), 0.1, steps, 5e-324),
+    "by coordinate": lambda X, y, steps: gradient_descent(
+        X, y, np.zeros(X.shape[1]), 0.1, steps, 5e-324, method="coordinate"
+    ),
+    "fit_gd": lambda X, y, steps: LinearRegression().fit_gd(X, y, 0.1, steps, epsilon=5e-324),
+    "scaled": lambda X, y, steps: LinearRegression().fit_gd(X, y, 0.1, steps, epsilon=5e-324, scaling="std"),
+    "own steps": lambda X, y, steps: LinearRegression().fit_gd(X, y, n_iters=steps, method="batch"),
+}
+
+
+@pytest.mark.parametrize("shape", [(50, 3), (700, 70), (12, 150)])
+@pytest.mark.parametrize("unit", [1e-100, 1, 1e100, 1e153, 1e155, 1e300])
+@pytest.mark.parametrize("descent", DESCENTS)
+def test_the_size_of_y_has_no_say_in_whether_a_descent_warns(descent, unit, shape):
+    rng = np.random.default_rng(7)
+    X = rng.normal(size=shape) / (1 if shape[0] > shape[1] else 3)
+    y = unit * (X @ rng.normal(size=shape[1]) + rng.normal(size=len(X)))
+    if descent == "scaled" and shape[0] < shape[1]:
+        X[:, 20:] = 0  # or its standardised columns would diverge at this eta
+    DESCENTS[descent](X, y, 150)
+    with pytest.warns(UserWarning, match="Raise n_iters"):
+        DESCENTS[descent](X, y, 1)
+
+
+@pytest.mark.parametrize("exponent", [600, 998, 1010])
+@pytest.mark.parametrize("method", ["batch", "coordinate"])
+def test_fixed_steps_follow_a_huge_y(method, exponent):
+    rng = np.random.default_rng(7)
+    X, y = rng.normal(size=(50, 3)), rng.normal(5, 9, 50)
+    plain, huge = (
+        LinearRegression().fit_gd(X, np.ldexp(y, k), 0.1, 5, epsilon=0, method=method) for k in (0, exponent)
+    )
+    assert_allclose(np.ldexp(huge._theta, -exponent), plain._theta, rtol=1e-13)
+
+
+@pytest.mark.parametrize("shape", [(50, 3), (12, 150)])
+@pytest.mark.parametrize(("unit", "start"), [(1e-300, 0), (1e-300, 1e-9), (1, 1e200)])
+def test_a_descent_far_from_a_minimum_warns_where_J_is_out_of_range(shape, unit, start):
+    X = np.random.default_rng(7).normal(size=shape)
+    with pytest.warns(UserWarning, match="well above"):
+        gradient_descent(X, unit * X[:, 0], np.full(shape[1], start), 0.01, 3)
 
 
 def test_wide_columns_whose_squares_overflow_are_refused_for_a_fixed_step():
