@@ -15,6 +15,7 @@ from fastgd._sources.threads import fold, share, split
 BAND = 528  # rows of the products that one task sums; each band reads X again, but bounds a thread's memory
 ONE_CALL = 192  # columns; up to here the kernel shares out the rows itself, and holds the sums of all its tasks
 EXACT_EFFORT = 5  # times that of float64
+WORTH_HALVING, SHORTEST_HALVED = 40, 4e6  # cycles for each of a task's sums, and besides, from which it is halved
 
 Task = tuple[int, int, slice]  # the band's first and last row, and the rows of X
 
@@ -70,10 +71,13 @@ def _sum_bands(
 ) -> tuple[Pairs, int]:
     """Sum the rows from `top` to `bottom` of a lower triangle."""
     tasks: list[Task] = []
-    for first in range(top, bottom, BAND):
+    for first in reversed(range(top, bottom, BAND)):
         last = min(first + BAND, bottom)
-        cost = effort * kernel.products_cost(first, last)
-        tasks += [(first, last, chosen) for chosen in split(rows.n_rows, cost, (last - first) * last)]
+        cost, size = effort * kernel.products_cost(first, last), (last - first) * last
+        parts = split(rows.n_rows, cost, size)
+        if first == top:
+            parts[-1:] = _tapered(parts[-1], (WORTH_HALVING * size + SHORTEST_HALVED) / cost)
+        tasks += [(first, last, chosen) for chosen in parts]
     if len(tasks) == 1:
         band, counted = work(tasks[0])
         sums = band.astype(np.complex128, order="C", copy=False)
@@ -87,6 +91,14 @@ def _sum_bands(
 
         fold(work, tasks, absorb, rows.n_jobs)
     return sums, counted
+
+
+def _tapered(rows: slice, longest: float) -> list[slice]:
+    """Halve the last task again and again, so that the threads finish together even if one runs slowly."""
+    if rows.stop - rows.start <= longest:
+        return [rows]
+    middle = (rows.start + rows.stop) // 2
+    return [slice(rows.start, middle), *_tapered(slice(middle, rows.stop), longest)]
 
 
 def _mirrored(sums: Pairs, n_jobs: int | None) -> Pairs:
