@@ -7,6 +7,8 @@ cdef enum:
     POLISHED_VALUES = 4096  # up to here, it costs next to nothing to correct even the last digit
     KEPT_WIDTH = 64  # up to here, setting up the sums is much of their cost
     MOST_CORRECTIONS = 8
+    MOST_EXACT_VALUES = 262_144  # of X; beyond, corrections in 106 bits take longer than the general route,
+    MANY_COLUMNS = 128  # unless it has more columns than this
 
 cdef double SUMS_ROUNDING = 2e-15  # of float64 products, even where rows repeat and so round the same way
 cdef double PROMISED = 1e-11, POLISHED = 1e-18  # the error that may be left, in y's spread
@@ -48,8 +50,8 @@ cdef bint is_clear(Cholesky factor, const double* eps, Py_ssize_t columns, doubl
     return factor.smallest > CLEARANCE * rounding * rounding * (1 + origin_squares * scale * scale)
 
 
-def solve_columns(array, cnp.ndarray y, Cholesky factor, cnp.ndarray dtype_eps):
-    """Return the shortest theta that minimises J, or None if the columns' dependences are not round.
+def solve_columns(array, y, Cholesky factor, cnp.ndarray dtype_eps):
+    """Return the shortest theta that minimises J, or None if it needs the general route.
 
     The factor is that of the products of [1, X, y], with the ones barred.
     """
@@ -72,10 +74,13 @@ def solve_columns(array, cnp.ndarray y, Cholesky factor, cnp.ndarray dtype_eps):
     for _ in range(MOST_CORRECTIONS):
         if moved * SUMS_ROUNDING <= allowed * factor.smallest:
             return without_null_space(theta, null)
+        y = cnp.PyArray_FROM_OTF(y, cnp.NPY_DOUBLE, cnp.NPY_ARRAY_IN_ARRAY)
         if is_plain:
             find_plain_slope(array, y, room[:X.columns], theta, slope)
-        else:
+        elif X.rows * X.columns <= MOST_EXACT_VALUES or X.columns > MANY_COLUMNS:
             find_exact_slope(X, <double*>vector_data(y, cnp.NPY_DOUBLE, X.rows), theta, slope)
+        else:
+            break
         moved = take_step(factor, slope, theta)
     return None
 

@@ -15,9 +15,8 @@ from fastgd._sources.products import exact_products
 from fastgd._sources.rows import Rows
 from fastgd._sources.table import FLOAT64, Array, Table
 
-# Beyond these, the general route's overhead is less than a correction.
-SMALL = 2**19  # values of any X, times the targets
-MOST_ROWS, MOST_VALUES = 8192, 2**22  # of a larger X that is tall, and is read where it lies
+SMALL = 2**19  # values of X, times the targets; more would be too many to convert, or to correct on one thread
+MOST_ROWS, MOST_COLUMNS = 2**18, 1024  # of a larger, tall X; beyond, the general route's overhead no longer shows
 NEARLY_SQUARE = 2  # columns for each row, up to which it is worth a try whether round dependences make X tall
 LEAST_WEIGHT = 1e-120  # and its inverse the most; beyond, the singular values could leave float64's range
 
@@ -27,11 +26,10 @@ def solve_as_given(rows: Rows) -> Floats | None:
     if (X := _as_lines(rows)) is None:
         return None
     assert rows.y is not None
-    (n, p), y, eps = X.shape, np.ascontiguousarray(rows.y.parts[0][:], FLOAT64), rows.X.eps
-    y = y if y.flags.aligned else y.copy()
+    (n, p), y, eps = X.shape, rows.y.parts[0][:], rows.X.eps
     if n < p:
         factor = _factorise(X.T, [], False, rows.n_jobs)[1]
-        if factor and (theta := kernel.solve_rows(X, y.reshape(1, n), factor, eps, None)) is not None:
+        if factor and (theta := kernel.solve_rows(X, y.astype(FLOAT64).reshape(1, n), factor, eps, None)) is not None:
             return theta[0, 1:]
     factor = _factorise(X, [y], False, rows.n_jobs)[1] if p <= NEARLY_SQUARE * n else None
     return factor and kernel.solve_columns(X, y, factor, eps)
@@ -58,12 +56,13 @@ def meet_few_rows(rows: Rows, problem: Problem) -> Solution | None:
 
 def _as_lines(rows: Rows) -> Array | None:
     """Return X as one array that the kernel reads where it lies, if it is small enough for this route."""
-    X, n, values = rows.X, rows.n_rows, rows.n_rows * rows.X.n_columns * rows.n_targets
-    if type(rows) is not Rows:
+    X, n, p = rows.X, rows.n_rows, rows.X.n_columns
+    if type(rows) is not Rows or n > MOST_ROWS:
         return None
+    is_small = n * p * rows.n_targets <= SMALL
     if kernel.height_in_place(X.parts) and X.parts[0].ndim == 2:
-        return X.parts[0] if values <= SMALL or (X.n_columns <= n <= MOST_ROWS and values <= MOST_VALUES) else None
-    return np.array(X.dense(slice(None)), order="F") if values <= SMALL else None
+        return X.parts[0] if is_small or p <= min(n, MOST_COLUMNS) else None
+    return np.array(X.dense(slice(None)), order="F") if is_small else None
 
 
 @functools.lru_cache(maxsize=64)

@@ -94,16 +94,18 @@ def _bend_through_origin(moments: Moments, factor: Any) -> _Optimum | None:
 
 def _solve_dependent_columns(equations: Equations, alpha: float, fit_intercept: bool, factor: Any) -> _Optimum:
     moments, elimination = equations.moments, equations.eliminate(factor)
-    notices = _lost_columns(moments, elimination.dropped, equations.floor) if fit_intercept else ()
+    lost = _lost_among(moments, elimination.dropped) if fit_intercept else []
     centred, basic = equations.centred(elimination.basic()), elimination.coefficients
     if alpha:  # a penalty this slight settles a dependence less exactly than the shortest slopes do
         equations = Equations(moments, 0, fit_intercept)
         unknowns, elimination = centred[:, equations.unknowns], equations.eliminate()
         basic = unknowns[:, elimination.kept] + unknowns[:, elimination.dropped] @ elimination.dependence
     rank = len(elimination.kept) - fit_intercept
+    if lost:  # with few rows, the other columns could explain even rounding
+        elimination.dependence[np.isin(elimination.dropped, lost), 1:] = 0
     if rank and len(elimination.dropped):
         centred = shortest_centred(equations, elimination, basic)
-    return _Optimum(theta_of(centred, moments), centred, rank, notices)
+    return _Optimum(theta_of(centred, moments), centred, rank, _notices(moments, lost))
 
 
 def _solve_dependent_terms(moments: Moments, alpha: float, fit_intercept: bool) -> _Optimum:
@@ -117,7 +119,7 @@ def _solve_dependent_terms(moments: Moments, alpha: float, fit_intercept: bool) 
         relations.units.theta(raw),
         centred if _cancellation(centred, moments) <= CANCELLING else basic,
         len(kept) - (fit_intercept or not relations.spans_ones),
-        _lost_columns(moments, dropped, rounding_floor(moments)) if fit_intercept else (),
+        _notices(moments, _lost_among(moments, dropped)) if fit_intercept else (),
     )
 
 
@@ -138,13 +140,21 @@ def _with_room_for(alpha: float, moments: Moments) -> Moments:
     return moved(moments, basis._replace(exponent=exponent))
 
 
-def _lost_columns(moments: Moments, dropped: Array, floor: Floats) -> tuple[str, ...]:
-    gram, columns = moments.sums.high, dropped[dropped <= moments.terms.variables]
+def lost_columns(moments: Moments) -> Array:
+    """Return the places in [1, terms] of the columns of X that vary, but by no more than their rounding."""
+    gram, columns = moments.sums.high, slice(1, 1 + moments.terms.variables)
     squares = gram.diagonal()[columns]
     variation = squares - gram[0, columns] ** 2 / gram[0, 0]
-    lost = columns[(variation > 1e-12 * squares) & (variation <= floor[columns])] - 1
+    return 1 + ((variation > 1e-12 * squares) & (variation <= rounding_floor(moments)[columns])).nonzero()[0]
+
+
+def _lost_among(moments: Moments, dropped: Array) -> list[int]:
+    return [place for place in lost_columns(moments) if place in dropped]
+
+
+def _notices(moments: Moments, lost: list[int]) -> tuple[str, ...]:
     return tuple(
-        f"X {name_column(moments.feature_names, column)} varies no more than its dtype rounds, so it was treated as "
+        f"X {name_column(moments.feature_names, place - 1)} varies no more than its dtype rounds, so it was treated as "
         "constant. If the variation is real, subtract an offset from the column before it is stored."
-        for column in lost
+        for place in lost
     )

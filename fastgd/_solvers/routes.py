@@ -5,7 +5,7 @@ import numpy as np
 from fastgd._native.wide import Floats
 from fastgd._solvers.corrected import meet_few_rows
 from fastgd._solvers.descent import descend_on_moments, descend_on_rows
-from fastgd._solvers.direct import solve
+from fastgd._solvers.direct import lost_columns, solve
 from fastgd._solvers.dual import solve_dual
 from fastgd._solvers.iterative import NO_LIMITS, Limits, solve_iteratively
 from fastgd._solvers.options import Options
@@ -28,16 +28,11 @@ TARGET_GROUP = 256  # moments hold the products of targets too, so many targets 
 
 
 def fit_exactly(source: Source, terms: Terms, problem: Problem, limits: Limits = NO_LIMITS) -> Solution:
-    if isinstance(source, Rows) and terms.is_linear and (solution := meet_few_rows(source, problem)):
-        if _avoids_moments(source, terms):
-            return solution
-        if source.n_targets <= TARGET_GROUP:
-            return Solution(solution.theta, "cholesky", solution.rank, summarise(source, terms).moments)
     if terms.count > NARROW and isinstance(source, Rows) and _avoids_moments(source, terms):
         problem.check(source.n_targets)
         if isinstance(source, SparseRows) and terms.count > MOST_SPARSE_COLUMNS:
             return solve_iteratively(source, problem, limits)
-        if solution := solve_dual(source, problem):
+        if solution := meet_few_rows(source, problem) or solve_dual(source, problem):
             return solution
     return fit_normal(source, terms, problem)
 
@@ -49,6 +44,9 @@ def fit_normal(source: Source, terms: Terms, problem: Problem) -> Solution:
         return _fit_in_groups(source, terms, problem)
     moments, _, factor = summarise(source, terms)
     problem.check(moments.n_targets)
+    met = meet_few_rows(source, problem) if isinstance(source, Rows) and terms.is_linear else None
+    if met and not (problem.fit_intercept and len(lost_columns(moments))):  # the same answer, without a sweep
+        return Solution(met.theta, "cholesky", met.rank, moments)
     return solve(moments, problem, source.n_jobs, factor)
 
 

@@ -113,6 +113,14 @@ def test_a_constant_column_of_wide_data_has_no_slope():
     assert_array_equal(LinearRegression().fit(X, y).coef_[::7], 0)
 
 
+@pytest.mark.parametrize("method", ["fit", "fit_normal"])
+def test_a_column_of_few_rows_that_varies_by_its_rounding_is_dropped(method):
+    X, y = problem(5, 12)
+    X[:, 3] = 2.0**20 + 0.125 * (np.arange(5) % 2)
+    with pytest.warns(UserWarning, match="column 3 varies no more than its dtype rounds"):
+        assert getattr(LinearRegression(), method)(X.astype(np.float32), y).coef_[3] == 0
+
+
 def test_a_solve_owes_nothing_to_the_last_one_of_its_shape():
     X, y = problem(300, 3)
     first = normal_equation(X, y)
