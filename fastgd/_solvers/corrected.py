@@ -27,12 +27,13 @@ def solve_as_given(rows: Rows) -> Floats | None:
         return None
     assert rows.y is not None
     (n, p), y, eps = X.shape, rows.y.parts[0][:], rows.X.eps
-    if n < p:
-        factor = _factorise(X.T, [], False, rows.n_jobs)[1]
-        if factor and (theta := kernel.solve_rows(X, y.astype(FLOAT64).reshape(1, n), factor, eps, None)) is not None:
+    if n < p:  # with an intercept and one more row, of zeros, it is the same fit, and offsets do not swamp the products
+        targets = np.zeros((1, n + 1))
+        targets[0, :n], factor = y.ravel(), _factorise(X.T, [np.zeros(p)], 1 + n, True, rows.n_jobs)[1]
+        if factor and (theta := kernel.solve_wide(X, targets, factor, eps, X[0].astype(FLOAT64))) is not None:
             return theta[0, 1:]
-    factor = _factorise(X, [y], False, rows.n_jobs)[1] if p <= NEARLY_SQUARE * n else None
-    return factor and kernel.solve_columns(X, y, factor, eps)
+    factor = _factorise(X, [y], p, False, rows.n_jobs)[1] if p <= NEARLY_SQUARE * n else None
+    return factor and kernel.solve_tall(X, y, factor, eps)
 
 
 def meet_few_rows(rows: Rows, problem: Problem) -> Solution | None:
@@ -45,8 +46,8 @@ def meet_few_rows(rows: Rows, problem: Problem) -> Solution | None:
     if rows.weights is not None and not LEAST_WEIGHT < weights.min() <= weights.max() < 1 / LEAST_WEIGHT:
         return None
     y, origin = rows.y.dense(slice(None)).T.copy(), X[0].astype(FLOAT64) if fit_intercept else None
-    products, factor = _factorise(X.T, [], fit_intercept, rows.n_jobs)
-    if not factor or (theta := kernel.solve_rows(X, y, factor, rows.X.eps, origin)) is None:
+    products, factor = _factorise(X.T, [], n, fit_intercept, rows.n_jobs)
+    if not factor or (theta := kernel.solve_wide(X, y, factor, rows.X.eps, origin)) is None:
         return None
     if factor.amplification > AMPLIFICATION:  # the singular values cannot be corrected
         columns = Rows(Table([X.T], X.shape[1], n, [X.dtype]), None, None, rows.n_jobs)
@@ -70,9 +71,9 @@ def _plain_basis(columns: int, less_the_first: bool) -> Basis:
     return Basis.plain(columns)._replace(origin=int(less_the_first))
 
 
-def _factorise(X: Array, y: list[Array], less_the_first: bool, n_jobs: int | None) -> tuple[Any, Any]:
-    """Return the products of [1, X, y] if they are in range, and the factor of X's part if that is sound."""
+def _factorise(X: Array, y: list[Array], size: int, less_the_first: bool, n_jobs: int | None) -> tuple[Any, Any]:
+    """Return the products of [1, X, y] if they are in range, and the factor of `size` after the ones if it is sound."""
     n, p = X.shape
     sums = kernel.plain_products(([X], y, None), n, len(y), _plain_basis(p + len(y), less_the_first), n_jobs)
-    factor = None if sums is None else cholesky(sums, 1 + p, REGULAR, n_jobs, (0,))
+    factor = None if sums is None else cholesky(sums, 1 + size, REGULAR, n_jobs, (0,))
     return sums, factor if factor and factor.smallest > REGULAR else None

@@ -65,6 +65,12 @@ def test_exact_corrections_over_several_windows(general, order, p):
     assert not general
 
 
+def test_wide_rows_that_their_offsets_make_nearly_parallel(general):
+    X, y = problem(6, 9)
+    assert error_of(X / 7 + 1e8 * np.arange(9), y) < 1e-12
+    assert not general
+
+
 DEPENDENT = {
     "copies": lambda X: X[:, [0, 1, 0, 2, 0, 1]],
     "a total": lambda X: np.c_[X, X[:, :3].sum(axis=1)],

@@ -1,0 +1,91 @@
+# The normal equation, corrected by Newton's steps.
+
+from libc.float cimport DBL_EPSILON
+
+cdef enum:
+    MOST_EXACT_VALUES = 262_144  # of X; beyond, corrections in 106 bits take longer than the general route,
+    MANY_COLUMNS = 128  # unless it has more columns than this
+
+
+def solve_tall(array, y, Cholesky factor, cnp.ndarray dtype_eps):
+    """Return the shortest theta that minimises J, or None if it needs the general route.
+
+    The factor is that of the products of [1, X, y], with the ones barred.
+    """
+    cdef Lines X
+    require(find_lines(array, &X) and factor.size == 1 + X.columns == factor.gram.shape[0] - 1)
+    cdef const double* eps = <double*>vector_data(dtype_eps, cnp.NPY_DOUBLE, X.columns)
+    cdef cnp.ndarray null = round_null_space(factor)
+    cdef double unit_ratio = spread_of_units(null, factor)
+    if not (is_clear(factor, eps, X.columns, 0) and unit_ratio < LIKE_UNITS and vanishes(null, X, factor, eps)):
+        return None
+    cdef Py_ssize_t j, _, padded = round_up(X.columns, 8)
+    cdef cnp.ndarray room = new_vector(4 * padded, cnp.NPY_DOUBLE)
+    cdef Split theta = split_at(<double*>room.data, padded), slope = split_at(theta.low + padded, padded)
+    cdef const wide* with_y = wide_row(factor.gram, factor.size)
+    for j in range(X.columns):
+        slope.high[j] = -with_y[1 + j].high
+    cdef double y_norm = sqrt(with_y[factor.size].high), moved = y_norm + take_step(factor, slope, theta)
+    cdef double allowed = allowed_error(&X, with_y[0].high, y_norm * y_norm) / unit_ratio
+    cdef bint is_plain = error_of_plain_pass(factor, moved, y_norm) <= allowed
+    for _ in range(MOST_CORRECTIONS):
+        if moved * SUMS_ROUNDING <= allowed * factor.smallest:
+            return without_null_space(theta, null)
+        y = cnp.PyArray_FROM_OTF(y, cnp.NPY_DOUBLE, cnp.NPY_ARRAY_IN_ARRAY)
+        if is_plain:
+            find_plain_slope(array, y, room[:X.columns], theta, slope)
+        elif X.rows * X.columns <= MOST_EXACT_VALUES or X.columns > MANY_COLUMNS:
+            find_exact_slope(X, <double*>vector_data(y, cnp.NPY_DOUBLE, X.rows), theta, slope)
+        else:
+            break
+        moved = take_step(factor, slope, theta)
+    return None
+
+
+cdef double take_step(Cholesky factor, Split slope, Split theta) noexcept:
+    """Take Newton's step, and clear the slope. Return the step's length, for columns of norm 1."""
+    cdef Py_ssize_t j
+    for j in range(factor.size - 1):
+        factor.work[1 + j], slope.high[j], slope.low[j] = slope.high[j] + slope.low[j], 0, 0
+    cdef double length = factor.divide()
+    for j in range(factor.size - 1):
+        set_entry(theta, j, plus(entry(theta, j), widen(-factor.work[1 + j])))
+    return length
+
+
+cdef double error_of_plain_pass(Cholesky factor, double terms, double y_norm) noexcept:
+    """Return what corrections in float64 would leave: they round the residuals' terms, and then their sums."""
+    cdef double residuals = y_norm * sqrt(max(factor.least_unexplained(), 0))
+    return DBL_EPSILON * terms / sqrt(factor.smallest) + SUMS_ROUNDING * residuals / factor.smallest
+
+
+cdef int find_plain_slope(X, y, theta_high, Split theta, Split slope) except -1:
+    cdef cnp.ndarray mean_slope = short_pass(theta_high, X, y, 0.0, GRADIENT)
+    require(mean_slope is not None)
+    memset(theta.low, 0, mean_slope.shape[0] * sizeof(double))
+    add_scaled(slope.high, len(y) / 2.0, <double*>mean_slope.data, mean_slope.shape[0])
+    return 0
+
+
+cdef int find_exact_slope(Lines X, const double* y, Split theta, Split slope) except -1:
+    """slope += X.T @ (X @ theta - y)"""
+    cdef double room[2 * WINDOW_ROWS]
+    cdef double turned[WINDOW_VALUES + 8 * SHORT_LINE]
+    cdef Split residuals = split_at(room, WINDOW_ROWS)
+    cdef Py_ssize_t i, start = 0, work = 0, rows = X.rows, height = window_height(&X)
+    cdef Lines window = lines_at(turned, height, X.columns, height * sizeof(double))
+    with nogil:
+        while start < rows:
+            move_window(&X, start, min(height, rows - start))
+            if X.by_rows and X.columns <= SHORT_LINE:
+                turn_window(&X, turned, height)
+                window.rows = X.rows
+            else:
+                window = X
+            for i in range(round_up(X.rows, 8)):
+                set_entry(residuals, i, widen(-y[start + i] if i < X.rows else 0))
+            add_exact_matmul(&window, False, theta, residuals)
+            add_exact_matmul(&window, True, residuals, slope)
+            pause(&work, WIDE_WORK * X.rows * X.columns)
+            start += height
+    return 0
