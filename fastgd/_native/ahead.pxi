@@ -5,7 +5,7 @@
 # that share of the spans as it goes. The last panel's costs give the total.
 
 cdef enum:
-    TWO_AHEAD = 16384  # bytes; up to here, and for columns that lie apart, the next panel would come too late
+    HEAD_START = 4096  # bytes beyond the next panel. Fewer would leave its last rows late, and more crowd the cache
     WHOLE_SPAN = 65536  # in `rate` and `owed`
     ASKS_IN_LOOPS = LANES > 2  # shorter vectors would ask for each line four times, and are too slow to wait for memory
 
@@ -39,8 +39,7 @@ cdef int list_spans(Ahead* ahead, const Reader* reader) except -1:
             for k in range(count):
                 ahead.spans[ahead.count + k] = Span(run.data + 8 * ahead.height * k, run.stride)
             ahead.count += count
-    cdef bint is_hurried = 8 * ahead.count * ahead.height <= TWO_AHEAD or 2 * reader.count > ahead.count
-    ahead.lead = (2 if is_hurried else 1) * ahead.height
+    ahead.lead = ahead.height + round_up(HEAD_START // 8 // (ahead.count or 1), 8)
     return 0
 
 

@@ -52,7 +52,7 @@ cdef class Monomials:
             while j < end:
                 add_picked_tile(
                     rows, row, columns, columns + j * panel.pitch, panel.pitch, panel.padded, out + j, out_pitch,
-                    next_span(&panel.ahead, 8, columns)
+                    next_span(&panel.ahead, 8, columns), False
                 )
                 j += 4
             row, count = row + rows, count - rows

@@ -20,6 +20,7 @@ cdef class Panel:
     cdef Py_ssize_t zeros, weights, scratch  # where `columns` has four of zeros, the weights, and two to work in
     cdef Py_ssize_t needed  # columns from here on are left unread
     cdef bint exact, weighted
+    cdef bint omits_terms  # of degree 2 and up, for a loop that forms them itself
     cdef readonly Py_ssize_t counted  # rows of positive weight that `weigh` has seen
 
     cdef Reader reader
@@ -149,7 +150,7 @@ cdef class Panel:
             self.shift_exactly()
         elif self.origin:
             self.subtract_origin()
-        for j in range(1 + self.variables, min(1 + self.terms, self.needed)):
+        for j in range(1 + self.variables, 0 if self.omits_terms else min(1 + self.terms, self.needed)):
             self.multiply(j, self.recipes[j - 1 - self.variables, 0], self.recipes[j - 1 - self.variables, 1])
         for i in range(self.rows, self.padded):
             for j in range(self.columns.shape[0]):

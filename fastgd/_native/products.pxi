@@ -31,15 +31,15 @@ cdef inline void add_stripe(
                 for r in range(TILE_ROWS):
                     prefetch(corner + r * out_pitch + 8)
             if i == j:
-                add_triangle(a, pitch, length, corner, out_pitch, ahead)
+                add_triangle(a, pitch, length, corner, out_pitch, ahead, False)
             else:
-                add_tile(rows, a, b, pitch, length, corner, out_pitch, ahead)
+                add_tile(rows, a, b, pitch, length, corner, out_pitch, ahead, False)
             i += rows
         j += 4
 
 
 cdef void add_narrow_products(Panel panel, double* out, Py_ssize_t out_pitch) noexcept nogil:
-    """A narrow panel needs no stripes, and its tiles are so short that working those out would show."""
+    """A narrow panel needs no stripes. Its tiles are short and its sums few, so those are left as subtotals."""
     cdef Py_ssize_t i, j = 0, pitch = panel.pitch, length = panel.padded, width = panel.width
     cdef Ahead ahead = panel.ahead
     cdef const double* columns = &panel.columns[0, 0]
@@ -47,15 +47,15 @@ cdef void add_narrow_products(Panel panel, double* out, Py_ssize_t out_pitch) no
     cdef const double* span
     while j < width:
         i, b = j + 4, columns + j * pitch
-        add_triangle(b, pitch, length, out + j * out_pitch + j, out_pitch, next_span(&ahead, 5, b))
+        add_triangle(b, pitch, length, out + j * out_pitch, out_pitch, next_span(&ahead, 5, b), True)
         while i + TILE_ROWS <= width:
             span = next_span(&ahead, 2 * TILE_ROWS, b)
-            add_tile(TILE_ROWS, columns + i * pitch, b, pitch, length, out + i * out_pitch + j, out_pitch, span)
+            add_tile(TILE_ROWS, columns + i * pitch, b, pitch, length, out + i * out_pitch, out_pitch, span, True)
             i += TILE_ROWS
         if i < width:
             span = next_span(&ahead, 5, b)
-            add_tile(width - i, columns + i * pitch, b, pitch, length, out + i * out_pitch + j, out_pitch, span)
-        j += 4
+            add_tile(width - i, columns + i * pitch, b, pitch, length, out + i * out_pitch, out_pitch, span, True)
+        j, out = j + 4, out + SUBTOTALS
     panel.ahead = ahead
 
 
@@ -75,7 +75,7 @@ cdef void add_panel_products(
 cpdef Py_ssize_t products_height(Py_ssize_t width, Py_ssize_t variables):
     """Return the rows of a panel. It, or a stripe, should fit the first cache beside the rows that are on their way."""
     if width <= 12 and variables < 3:
-        return 256 if width > 4 else 128
+        return 256 if width > 2 + variables else 128
     return 96 if width < NARROW else 128 if width < 100 else 192
 
 
@@ -92,6 +92,7 @@ cdef class Band:
     cdef Panel panel
     cdef Monomials monomials
     cdef Py_ssize_t first, last, columns, panels, work
+    cdef bint is_narrow
     cdef cnp.ndarray steps
     cdef cnp.ndarray room, earlier
     cdef double* recent
@@ -101,28 +102,32 @@ cdef class Band:
         require(0 <= first < last <= panel.width and first % 4 == 0)
         self.panel, self.first, self.last, self.columns, self.monomials = panel, first, last, last, monomials
         if monomials is not None:
-            require(monomials.size == 1 + panel.terms)
+            require(monomials.size == 1 + panel.terms and (last - first == panel.width or not is_plain_curve(panel)))
             self.steps, self.columns = monomials.steps(first, last), panel.width
         panel.needed = max(self.columns, panel.origin + 1)
         self.pitch = round_up(self.columns + 3 * (monomials is not None), 4)
         self.size = round_up(last - first, 4) * self.pitch
-        self.room = new_sums(self.size + 2 * MARGIN)
-        self.recent = <double*>round_up(<Py_ssize_t>self.room.data, 32) + MARGIN // 2
+        self.is_narrow = monomials is None and last - first == panel.width < NARROW
+        self.room = new_sums(self.size * (SUBTOTALS // 4 if self.is_narrow else 1) + 2 * MARGIN)
+        self.recent = <double*>round_up(<Py_ssize_t>self.room.data, 64) + MARGIN // 2
 
     cdef int add_rows(self, double* earlier) except -1 nogil:
         """Add the rest of the panel's block to the recent sums, and those now and then to `earlier`."""
         cdef Py_ssize_t panels = self.panels, work = self.work, pitch = self.pitch
         cdef double* recent = self.recent
+        self.panel.omits_terms = self.monomials is not None and is_plain_curve(self.panel)
         while self.panel.advance():
             if panels == CARRY:
                 panels = 0
                 self.carry(earlier)
             panels += 1
             self.panel.weigh()
-            if self.monomials is None and self.last - self.first == self.panel.width < NARROW:
-                add_narrow_products(self.panel, recent, pitch)
+            if self.is_narrow:
+                add_narrow_products(self.panel, recent, pitch // 4 * SUBTOTALS)
             elif self.monomials is None:
                 add_panel_products(self.panel, self.first, self.last, recent, pitch)
+            elif self.panel.omits_terms:
+                add_curve_products(self.panel, recent, pitch)
             else:
                 self.monomials.add_products(
                     self.panel, <Py_ssize_t*>self.steps.data, self.steps.shape[0], recent - self.first * pitch, pitch
@@ -134,13 +139,18 @@ cdef class Band:
     cdef void carry(self, double* earlier) noexcept nogil:
         cdef Py_ssize_t i
         cdef double* recent = self.recent
-        for i in range(self.size):
-            recent[i], earlier[i] = 0, earlier[i] + recent[i]
+        if self.is_narrow:
+            for i in range(self.size // 4):
+                finish_subtotals(earlier + 4 * i, recent + SUBTOTALS * i)
+        else:
+            for i in range(self.size):
+                recent[i], earlier[i] = 0, earlier[i] + recent[i]
         self.panels = 0
 
     def add(self, block):
         self.panel.read(block)
-        if self.earlier is None and self.panel.reader.rows > (CARRY - self.panels) * self.panel.height:
+        cdef bint will_carry = self.is_narrow or self.panel.reader.rows > (CARRY - self.panels) * self.panel.height
+        if will_carry and self.earlier is None:
             self.earlier = new_sums(self.size)
         cdef double* earlier = NULL if self.earlier is None else <double*>self.earlier.data
         with nogil:

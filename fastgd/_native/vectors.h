@@ -92,7 +92,8 @@ DEFINE_EXCESS(excesses, vec)
 #define load_lanes(from) ({ vec v; for (int k = 0; k < LANES; k++) v[k] = (from)[k]; v; })
 #define load_quad(from) ((quad){(double)(from)[0], (double)(from)[1], (double)(from)[2], (double)(from)[3]})
 
-/* transpose: LANES rows of four numbers become four columns. add_totals: out[k] += the sum of v[k]'s lanes. */
+/* transpose: LANES rows of four numbers become four columns. add_totals: out[k] += the sum of v[k]'s lanes.
+   add_subtotals stops where the four sums fill one vector, and finish_subtotals later moves them to `out`. */
 #if defined(__AVX512F__)
 #define JOIN(a, b) _mm512_insertf64x4(_mm512_castpd256_pd512(a), b, 1)
 #define EVEN_PAIRS(a, b) _mm512_shuffle_f64x2(a, b, 0x88)
@@ -122,18 +123,30 @@ static inline void transpose(const quad *rows, vec *out) {
 #endif
 }
 
-static inline void add_totals(double *out, const vec *v) {
 #if defined(__AVX2__)
+enum { SUBTOTALS = LANES };
+static inline vec fold_lanes(const vec *v) {
     vec ab = EVENS(v[0], v[1]) + ODDS(v[0], v[1]), cd = EVENS(v[2], v[3]) + ODDS(v[2], v[3]);
-    vec totals = EVEN_PAIRS(ab, cd) + ODD_PAIRS(ab, cd);
-#endif
-#if defined(__AVX512F__)
-    *(quad *)out += _mm512_castpd512_pd256(EVEN_PAIRS(totals, totals) + ODD_PAIRS(totals, totals));
-#elif defined(__AVX2__)
-    *(quad *)out += totals;
+    return EVEN_PAIRS(ab, cd) + ODD_PAIRS(ab, cd);
+}
+static inline void add_subtotals(double *out, const vec *v) { store(out, load(out) + fold_lanes(v)); }
 #else
-    for (int k = 0; k < 4; k++) out[k] += v[k][0] + v[k][1];
+enum { SUBTOTALS = 4 };
+static inline void add_subtotals(double *out, const vec *v) { for (int k = 0; k < 4; k++) out[k] += v[k][0] + v[k][1]; }
 #endif
+
+#if defined(__AVX512F__)
+#define AS_TOTALS(v) _mm512_castpd512_pd256(EVEN_PAIRS(v, v) + ODD_PAIRS(v, v))
+static inline void add_totals(double *out, const vec *v) { *(quad *)out += AS_TOTALS(fold_lanes(v)); }
+#define read_subtotals(from) AS_TOTALS(load(from))
+#else
+#define add_totals add_subtotals
+#define read_subtotals load_quad
+#endif
+
+static inline void finish_subtotals(double *out, double *subtotals) {
+    *(quad *)out += read_subtotals(subtotals);
+    memset(subtotals, 0, SUBTOTALS * sizeof(double));
 }
 
 static inline double lane(vec v, int k) { return v[k]; }

@@ -6,7 +6,7 @@ cdef extern from "vectors.h" nogil:
     ctypedef long double duo  # so that a fused type can tell it from a double
     ctypedef void inlined
     enum:
-        LANES, TILE_ROWS, EXACT_ROWS
+        LANES, TILE_ROWS, EXACT_ROWS, SUBTOTALS
 
     vec load(const double* source)
     vec load_once(const double* source)
@@ -25,6 +25,8 @@ cdef extern from "vectors.h" nogil:
     quad load_quad(const void* source)
     void transpose(const quad* rows, vec* columns)
     void add_totals(double* out, const vec* four)
+    void add_subtotals(double* out, const vec* four)
+    void finish_subtotals(double* out, double* subtotals)
     double lane(vec value, int index)
     double total(vec value)
     void prefetch(const void* address)

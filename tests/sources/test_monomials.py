@@ -26,3 +26,15 @@ def test_products_are_those_of_the_terms(build, variables, degree, targets, inte
     columns = np.hstack([terms, y])
     assert_allclose(products.sums.real, (columns.T * weights) @ columns, atol=1e-10)
     assert products.n_rows == np.count_nonzero(weights)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float16], ids=["in place", "converted"])
+@pytest.mark.parametrize("degree", range(2, 10))
+def test_products_of_a_curve_are_those_of_its_powers(build, degree, dtype):
+    rng = np.random.default_rng(degree)
+    x, y = rng.uniform(-1, 1, (20_003, 1)).astype(dtype), rng.normal(size=20_003)
+    basis = Basis(np.array([0.25, -3]), np.array([1, 2], np.intc), 0, terms_of(1, degree).recipes)
+    products = float_products(read_rows(x, y), basis)
+    columns = np.column_stack([((x.astype(float) - 0.25) / 2) ** np.arange(degree + 1), (y + 3) / 4])
+    assert_allclose(products.sums.real, columns.T @ columns, rtol=1e-12)
+    assert products.n_rows == len(y)
