@@ -158,7 +158,7 @@ def cost(
         )
     model.predict(X)  # checks that it is fitted, and on these columns
     state, theta = vars(model), np.atleast_2d(model._theta).astype(np.float64)
-    terms = model._moments.terms if "_moments" in state else terms_of(theta.shape[1] - 1)
+    terms = model._moments.terms if hasattr(model, "_moments") else terms_of(theta.shape[1] - 1)
     moments = Moments.of(X, y, sample_weight, degree=terms.degree, interaction_only=terms.interaction_only)
     _require_one_target(moments.n_targets, len(theta))
     problem = Problem(*state.get("_problem", (model._alpha(), model.fit_intercept)))

@@ -1,4 +1,5 @@
 import contextlib
+import functools
 import importlib
 import itertools
 import os
@@ -37,7 +38,8 @@ def without_short_paths():
     def context():
         with pytest.MonkeyPatch.context() as patch:
             for name, entry in itertools.product(
-                _native.builds(), ("short_pass", "short_fit", "short_scale", "short_spread", "plain_products")
+                _native.builds(),
+                ("short_pass", "short_fit", "short_line", "short_scale", "short_spread", "plain_products"),
             ):
                 patch.setattr(f"fastgd._native.{name}.{entry}", lambda *_: None)
             yield
@@ -47,17 +49,18 @@ def without_short_paths():
 
 @pytest.fixture
 def watch(monkeypatch):
-    """Return a list that says, for each later call of `module.name`, whether it answered or declined."""
+    """Return a list that says, for each later call of these functions of a module, whether it answered or declined."""
 
-    def start(module, name):
-        original, answered = getattr(module, name), []
+    def start(module, *names):
+        answered = []
 
-        def watched(*arguments):
+        def watched(original, *arguments):
             result = original(*arguments)
             answered.append(result is not None)
             return result
 
-        monkeypatch.setattr(module, name, watched)
+        for name in names:
+            monkeypatch.setattr(module, name, functools.partial(watched, getattr(module, name)))
         return answered
 
     return start

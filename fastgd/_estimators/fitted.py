@@ -13,6 +13,7 @@ from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from fastgd._native.wide import Floats, Wide
 from fastgd._solvers.direct import solve
 from fastgd._solvers.problem import Geometry, Problem, Solution
+from fastgd._solvers.short import unpack_moments
 from fastgd._solvers.spectrum import dual_singular_values, singular_values
 from fastgd._solvers.storage import stored_theta
 from fastgd._sources.faults import no_weight
@@ -22,7 +23,7 @@ FORMAT = 1
 SOLVED = frozenset({"coef_", "intercept_", "solver_", "n_iter_", "_centred"})  # partial_fit leaves these until asked
 FITTED = SOLVED | {
     *("n_features_in_", "feature_names_in_", "rank_", "singular_", "converged_", "loss_history_", "theta_path_"),
-    *("_moments", "_problem", "_geometry", "_descent", "_unsolved"),
+    *("_moments", "_packed", "_problem", "_geometry", "_descent", "_unsolved"),
 }
 
 
@@ -30,6 +31,7 @@ class Fitted:
     """Beside scikit-learn's attributes, a fitted model holds only these, all plain or public:
 
     _moments    the rows so far, if the route kept them
+    _packed     the same as bytes, until they are asked for: building them would double the time of a tiny fit
     _problem    (alpha, fit_intercept) of the fit
     _geometry   (products, exponent, weights) from the dual route
     _descent    (method, eta) after a descent
@@ -100,6 +102,8 @@ class Fitted:
     def __getattr__(self, name: str) -> Any:
         """Work out, from the moments, what the fit left until it was asked for."""
         state = self.__dict__
+        if name in ("_moments", "rank_", "singular_"):
+            self._unpack()
         moments: Moments | None = state.get("_moments")
         if moments is not None and not moments.n_rows and name in FITTED - {"feature_names_in_"}:
             raise NotFittedError(str(no_weight()))
@@ -119,7 +123,13 @@ class Fitted:
             raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
         return state[name]
 
+    def _unpack(self) -> None:
+        if packed := (state := self.__dict__).get("_packed"):
+            state["_moments"] = unpack_moments(packed)
+            state.pop("_packed", None)
+
     def __getstate__(self) -> dict[str, Any]:
+        self._unpack()
         return self.__dict__ | {"_format": FORMAT}
 
     def __setstate__(self, state: dict[str, Any]) -> None:

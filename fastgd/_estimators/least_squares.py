@@ -102,7 +102,7 @@ class Fitting(Predicting):
         return summarise_fit(moments, Problem(*self._problem), feature_names, level)
 
     def _kept_moments(self, method: str) -> Moments:
-        if "_moments" not in self.__dict__:
+        if not hasattr(self, "_moments"):
             raise ValueError(
                 f"{method} needs the moments of the earlier fit, and its route ({self.__dict__.get('solver_')}) "
                 "kept no moments. Start with partial_fit or fit_moments instead."

@@ -4,22 +4,16 @@ from cpython.object cimport PyObject_GenericGetDict
 
 from fastgd._estimators.fitted import FITTED
 from fastgd._native import kernel
-from fastgd._native.wide import Wide
 from fastgd._solvers.short import LIMITS
-from fastgd._solvers.storage import RANGES
-from fastgd._sources.basis import Basis
-from fastgd._sources.moments import Moments
-from fastgd._sources.table import FLOAT64, uniform_eps
+from fastgd._sources.table import uniform_eps
 from fastgd._sources.terms import terms_of
 
 cdef enum:
     MOST_VALUES = 16384  # of X; beyond, opening it and the choice of route no longer show
 
 cdef object PREDICTIONS = kernel.PREDICTIONS
-cdef object LEAST = RANGES[FLOAT64][0], MOST = RANGES[FLOAT64][1]
-cdef tuple UNSET = tuple(
-    FITTED - {"n_features_in_", "coef_", "intercept_", "solver_", "n_iter_", "_problem", "_moments", "rank_"}
-)
+cdef tuple ALWAYS_SET = ("n_features_in_", "coef_", "intercept_", "solver_", "n_iter_", "_problem", "_packed")
+cdef tuple OTHERS = tuple(FITTED.difference(ALWAYS_SET, ["rank_"]))
 
 
 class ShortPredicting:
@@ -69,24 +63,17 @@ def fit_tiny(model, X, y):
         setup = last_setup = Setup(model, columns)
     if setup.problem is None:
         return False
-    found = kernel.short_fit(((X,), (y,), None), len(y), 1, setup.terms, setup.eps, setup.problem, Basis, LIMITS, 1)
-    if found is None or found[4] is None:
+    found = kernel.short_line(X, y, setup.terms, setup.eps, setup.problem[0], LIMITS)
+    if found is None:
         return False
-    sums, count, basis, _, (theta, _, rank) = found
-    if not kernel.is_in_range(theta, LEAST, MOST):
-        return False
-
-    moments, wide, theta = object.__new__(Moments), object.__new__(Wide), theta[0]
-    wide.pairs, moments.sums, moments.n_rows, moments.basis, moments.terms = sums, wide, count, basis, setup.terms
-    moments.eps, moments.dtype, moments.y_is_vector = setup.eps, FLOAT64, True
-    moments.feature_names = moments.target_names = None
-    coef, intercept = theta[1:], theta[0]
-    for name in UNSET:  # no interrupt can come between these lines
-        state.pop(name, None)
-    state["n_features_in_"], state["coef_"], state["intercept_"] = columns, coef, intercept
-    state["solver_"], state["n_iter_"], state["_problem"], state["_moments"] = "cholesky", None, setup.problem, moments
+    state["coef_"], state["intercept_"], rank, state["_packed"] = found  # no interrupt can come between these lines
+    state["n_features_in_"], state["solver_"] = columns, "cholesky"
+    state["n_iter_"], state["_problem"] = None, setup.problem
     if rank is None:
         state.pop("rank_", None)
     else:
         state["rank_"] = rank
+    if len(state) > len(setup.parameters) + len(ALWAYS_SET) + (rank is not None):
+        for name in OTHERS:
+            state.pop(name, None)
     return True

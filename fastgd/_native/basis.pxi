@@ -47,12 +47,10 @@ cdef int term_exponent(const Scaling* scaling, Py_ssize_t column) noexcept nogil
     return exponent + scaling.exponent[column - 1] if column else 0
 
 
-cdef cnp.ndarray to_theta(const Scaling* scaling, wide* raw, cnp.ndarray moves):
+cdef int write_theta(const Scaling* scaling, wide* raw, cnp.ndarray moves, double* theta) except -1:
     """`raw` holds each target's centred coefficients, and is overwritten."""
     cdef Py_ssize_t j, k, to, source, count = moves.shape[0]
     cdef const Py_ssize_t* move = <Py_ssize_t*>vector_data(moves, cnp.NPY_INTP, 3 * count)
-    result = new_matrix(scaling.targets, scaling.size, cnp.NPY_DOUBLE)
-    cdef double* theta = <double*>result.data
     for k in range(scaling.variables, scaling.variables + scaling.targets):
         for j in range(count - 1, -1, -1):
             source, to = move[3 * j], move[3 * j + 1]
@@ -61,7 +59,13 @@ cdef cnp.ndarray to_theta(const Scaling* scaling, wide* raw, cnp.ndarray moves):
         for j in range(scaling.size):
             theta[j] = scaled(raw[j].high, scaling.exponent[k] - term_exponent(scaling, j))
         raw, theta = raw + scaling.size, theta + scaling.size
-    return result
+    return 0
+
+
+cdef cnp.ndarray to_theta(const Scaling* scaling, wide* raw, cnp.ndarray moves):
+    theta = new_matrix(scaling.targets, scaling.size, cnp.NPY_DOUBLE)
+    write_theta(scaling, raw, moves, <double*>theta.data)
+    return theta
 
 
 def unshift(cnp.ndarray centred, basis, cnp.ndarray moves):

@@ -21,7 +21,7 @@ cdef inline bint is_native(cnp.ndarray array):
     cdef Py_ssize_t size = cnp.PyArray_ITEMSIZE(array)
     if not (kind == b"i" or kind == b"f" and size in (4, 8) or kind in b"ub" and size == 1):
         return False
-    return cnp.PyArray_ISBEHAVED_RO(array) and array.strides[0] % size == 0
+    return cnp.PyArray_ISBEHAVED_RO(array) and array.strides[0] & (size - 1) == 0
 
 
 def reads_in_place(parts):

@@ -94,7 +94,8 @@ def short_pass(slopes, X, y, intercept, int wanted, n_jobs=None):
     theta = as_doubles(slopes := as_array(slopes, TINY_VALUES))
     if theta is None or cnp.PyArray_NDIM(theta) != 1 or not isinstance(intercept, (float, cnp.floating)):
         return None
-    X = as_array(X, TINY_VALUES // (1 + len(theta)))
+    if type(X) is list:
+        X = as_array(X, TINY_VALUES // (1 + len(theta)))
     sweep.single = predicting and is_single(slopes) and is_single(X)
     if not (find_lines(X, &sweep.X) or find_lines(X := as_doubles(X), &sweep.X)) or cnp.PyArray_NDIM(X) != 2:
         return None
@@ -105,7 +106,7 @@ def short_pass(slopes, X, y, intercept, int wanted, n_jobs=None):
 
     cdef cnp.ndarray sums, result = None
     if wanted <= RESIDUALS:
-        result = cnp.PyArray_EMPTY(1, &rows, cnp.NPY_FLOAT if sweep.single else cnp.NPY_DOUBLE, 0)
+        result = cnp.PyArray_SimpleNew(1, &rows, cnp.NPY_FLOAT if sweep.single else cnp.NPY_DOUBLE)
         sweep.out = result.data
     sweep.wanted, sweep.intercept, sweep.slopes = wanted, intercept, <double*>cnp.PyArray_DATA(theta)
     sweep.y = NULL if predicting else <double*>cnp.PyArray_DATA(y)

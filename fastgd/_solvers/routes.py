@@ -38,7 +38,7 @@ def fit_exactly(source: Source, terms: Terms, problem: Problem, limits: Limits =
 
 
 def fit_normal(source: Source, terms: Terms, problem: Problem) -> Solution:
-    if problem.fit_intercept and (solution := solve_short(source, terms, problem)):
+    if solution := solve_short(source, terms, problem):
         return solution
     if isinstance(source, Rows) and source.n_targets > 2 * max(TARGET_GROUP, terms.count) and terms.is_linear:
         return _fit_in_groups(source, terms, problem)

@@ -24,7 +24,7 @@ def passes(build, watch):
 
 @pytest.fixture
 def fits(build, watch):
-    return watch(_native.kernel, "short_fit")
+    return watch(_native.kernel, "short_fit", "short_line")
 
 
 def problem(n=40, p=3, targets=None):
@@ -229,8 +229,25 @@ def test_the_tiniest_fit_leaves_the_usual_state(make):
     X, y = problem()
     model = make().fit_gd(X[:, :2], np.c_[y, y], keep_path=True).fit(X, y)
     usual = make().fit_normal(X, y)
-    assert vars(model).keys() == vars(usual).keys()
-    assert pickle.dumps(dict(sorted(vars(model).items()))) == pickle.dumps(dict(sorted(vars(usual).items())))
+    assert pickle.dumps(sorted(model.__getstate__().items())) == pickle.dumps(sorted(usual.__getstate__().items()))
+
+
+@pytest.mark.parametrize("n", [40, 300])
+@pytest.mark.parametrize("p", [1, 2, 13])
+def test_the_tiniest_fit_keeps_its_moments_whatever_is_set_afterwards(n, p):
+    X, y = problem(n, p)
+    model, usual = Ridge(0.0).fit(X, y), Ridge(0.0).fit_normal(X, y)
+    model.coef_, model.n_features_in_ = np.ones(p + 1), p + 1
+    assert pickle.dumps(model._moments) == pickle.dumps(usual._moments)
+
+
+def test_a_later_fit_drops_the_moments_of_the_tiniest():
+    X, y = problem()
+    model = LinearRegression().fit(X, y).fit(*problem(20, 200))
+    with pytest.raises(ValueError, match="kept no moments"):
+        model.summary()
+    model.fit(X, y).summary()
+    assert_allclose(model.fit(X, 2 * y).summary().coef, 2 * exact_theta(X, y), rtol=1e-12)
 
 
 @pytest.mark.parametrize("n", [40, 300])
