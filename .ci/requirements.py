@@ -10,7 +10,7 @@ def main(which: str) -> None:
     if which == "oldest":
         for requirement in project["dependencies"]:
             name, lowest = requirement.split(">=")
-            print(f"{name}=={lowest}")
+            print(f"{name}=={lowest}.*")
     else:
         print(*project["optional-dependencies"][which], sep="\n")
 

@@ -19,8 +19,8 @@ from sklearn.preprocessing import PolynomialFeatures, StandardScaler
 
 import fastgd
 
-Call = Callable[[], Any]
-Contestant = Callable[[Case], Call | None]
+type Call = Callable[[], Any]
+type Contestant = Callable[[Case], Call | None]
 
 MOST_COLUMNS = 3000  # for the peers that always form p × p products; beyond, they run for minutes
 BATCH_ROWS = 100_000
@@ -62,7 +62,7 @@ class _PolarsDs:
         self.model = LR(has_bias=True, lambda_=alpha)
         self.predict = self.model.predict
 
-    def fit(self, X: Any, y: Any, sample_weight: None) -> "_PolarsDs":
+    def fit(self, X: Any, y: Any, sample_weight: None) -> _PolarsDs:
         self.coef_ = self.model.fit(X, y).coeffs()
         return self
 

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 import fastgd
 
-Floats = NDArray[np.float64]
+type Floats = NDArray[np.float64]
 CERTIFIED_DIGITS = 15
 
 

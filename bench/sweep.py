@@ -92,7 +92,7 @@ def race(call: str, name: str, case: Case) -> Result | None:
         try:
             run = prepare(case)
             answer = run and run()
-        except (ValueError, TypeError, np.linalg.LinAlgError):
+        except ValueError, TypeError, np.linalg.LinAlgError:
             if contestant == "fastgd":
                 raise
             continue  # the peer cannot take this input

@@ -28,7 +28,7 @@ class Bowl:
     y_variance: float
 
     @staticmethod
-    def of(moments: Moments, problem: Problem, chosen: Sequence[int]) -> "Bowl":
+    def of(moments: Moments, problem: Problem, chosen: Sequence[int]) -> Bowl:
         raw = flattened(moments)
         extent = extent_of(raw, None)
         names, sizes = [*parameter_names(moments), "y"], np.append(1, np.hypot(extent.mean, extent.std))
@@ -41,7 +41,7 @@ class Bowl:
         labels = [f"θ{str(j).translate(SUBSCRIPTS)} ({names[j]})" for j in chosen]
         return Bowl(theta[0, list(chosen)], minimum, root, labels, extent.std[-1] ** 2)
 
-    def standardised(self, moments: Moments, chosen: Sequence[int]) -> "Bowl":
+    def standardised(self, moments: Moments, chosen: Sequence[int]) -> Bowl:
         """Return this bowl of plain least squares, for the columns (x - mean) / std."""
         extent = extent_of(moments, None)
         std = np.append(1, np.where(extent.std > 0, extent.std, 1))[list(chosen)]
@@ -53,7 +53,7 @@ class Bowl:
     @property
     def steepness(self) -> Floats:
         """For each parameter, the root of what J gains when it alone moves from the optimum by 1."""
-        return np.hypot.reduce(abs(self.root), axis=0)
+        return np.asarray(np.hypot.reduce(abs(self.root), axis=0))
 
     def rise(self, offsets: Floats) -> Floats:
         """Return J - minimum at optimum + offsets, whose last axis runs over the parameters."""
@@ -101,4 +101,4 @@ def _gram_root(moments: Moments, chosen: Sequence[int]) -> Floats:
         if (pivot := gram.high[k, k]) > 0:
             root[k, k:] = gram.high[k, k:] / np.sqrt(pivot)
             gram = gram - gram[:, k, None] * (gram[k] / gram[k, k])
-    return np.ldexp(root, np.append(0, moments.basis.exponent)[list(chosen)])
+    return np.ldexp(root, np.insert(moments.basis.exponent, 0, 0)[list(chosen)])

@@ -103,7 +103,7 @@ def _offsets(bowl: Bowl, path: Floats | None, fitted: Floats) -> Floats:
 
 def _height(bowl: Bowl, path: Floats | None, fitted: Floats) -> float:
     """Return the root of how far above the minimum to look: to the top of the path, or else by y's variance."""
-    rise = bowl.rise(_offsets(bowl, path, fitted)).max()
+    rise = float(bowl.rise(_offsets(bowl, path, fitted)).max())
     if path is None or rise <= 1e-8 * bowl.minimum:  # contours that close could not be told apart
         rise = max(rise, bowl.y_variance, bowl.minimum)
     return float(np.sqrt(rise)) or 1.0

@@ -61,7 +61,7 @@ class Fitting(Predicting):
         kind: Any = type(self)
         try:
             known = _record_of(kind, *_parameter_getter(kind)(self.__dict__))
-        except (TypeError, KeyError):  # an array, which has no hash; or a subclass keeps one elsewhere
+        except TypeError, KeyError:  # an array, which has no hash; or a subclass keeps one elsewhere
             known = []
         if known:
             return known[0]

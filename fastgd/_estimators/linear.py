@@ -2,12 +2,10 @@
 
 import copy
 import math
-import numbers
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn import linear_model
-from sklearn.utils._param_validation import Interval
 
 from fastgd._estimators.fitted import FITTED
 from fastgd._estimators.least_squares import LeastSquares
@@ -124,10 +122,6 @@ class Ridge(_StandIn, linear_model.Ridge):
     """
 
     __module__ = "fastgd"
-    _parameter_constraints: ClassVar = {
-        **linear_model.Ridge._parameter_constraints,
-        "alpha": [Interval(numbers.Real, 0, None, closed="left"), "array-like"],  # scikit-learn 1.7 takes no list
-    }
     _keeps_target_axis = False
 
     def _alpha(self) -> Any:

@@ -15,7 +15,7 @@ from fastgd._sources.terms import Terms, terms_of
 
 
 def _read_only(name: str) -> property:
-    def get(model: "PolynomialRegression") -> Any:
+    def get(model: PolynomialRegression) -> Any:
         value = model.__dict__[name] if name in model.__dict__ else model.__getattr__(name)
         if isinstance(value, np.ndarray):
             value = value.view()

@@ -23,13 +23,13 @@ class Basis(NamedTuple):
     origin: int = 0  # a column, counted from 1, to subtract from all the others
 
     @classmethod
-    def plain(cls, columns: int, recipes: NDArray[np.intp] | None = None) -> "Basis":
+    def plain(cls, columns: int, recipes: NDArray[np.intp] | None = None) -> Basis:
         return cls(np.zeros(columns), np.zeros(columns, np.intc), 0, recipes)
 
-    def select(self, columns: slice | NDArray[np.bool_]) -> "Basis":
+    def select(self, columns: slice | NDArray[np.bool_]) -> Basis:
         return self._replace(shift=self.shift[columns], exponent=self.exponent[columns])
 
 
-def exponent_of(size: Floats) -> NDArray[np.intc]:
+def exponent_of(size: Floats | float) -> NDArray[np.intc]:
     """Return the power of two that brings each size to about 1."""
     return np.minimum(np.maximum(np.frexp(size)[1], -LARGEST_EXPONENT), LARGEST_EXPONENT)

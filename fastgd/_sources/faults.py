@@ -7,7 +7,7 @@ from fastgd._sources.table import Array, Table, name_column
 
 def require_finite(label: str, table: Table, rows: slice) -> None:
     if not np.isfinite(values := table.dense(rows)).all():
-        row, column = np.argwhere(~np.isfinite(values))[0]
+        row, column = np.argwhere(~np.isfinite(values))[0].tolist()
         raise not_finite(label, table, values[row, column], rows.start + row, column)
 
 

@@ -31,8 +31,8 @@ POLARS_COLUMN = 128  # values that each column adds to the cost of writing rows
 BEYOND_NUMPY = (nw.Decimal, nw.Int128, nw.UInt128)
 ROUND_AS_FLOAT64 = frozenset(map(np.dtype, "d?" + np.typecodes["AllInteger"]))
 
-Column = tuple[Array | Lazy, np.dtype]  # the values, and the dtype that says how they were rounded
-ColumnReader = Callable[[Any], Column | None]  # gives None for a column that holds no numbers
+type Column = tuple[Array | Lazy, np.dtype]  # the values, and the dtype that says how they were rounded
+type ColumnReader = Callable[[Any], Column | None]  # gives None for a column that holds no numbers
 
 
 def choose_reader(data: Any) -> Reader:
@@ -173,7 +173,7 @@ def _pandas_column(series: Any) -> Column | None:
     if isinstance(dtype, pd.CategoricalDtype):
         if (categories := _pandas_column(dtype.categories)) is None:
             return None
-        levels, codes = np.append(categories[0][:], np.nan), values.codes  # a missing value has code -1
+        levels, codes = np.concatenate([categories[0][:], [np.nan]]), values.codes  # a missing value has code -1
         return Lazy(lambda rows: levels[codes[rows]]), categories[1]
     if dtype.kind in "fiub":
         plain = getattr(dtype, "numpy_dtype", getattr(dtype, "subtype", FLOAT64))

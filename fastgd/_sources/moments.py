@@ -1,7 +1,5 @@
 """All that least squares needs to know about a set of rows."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple

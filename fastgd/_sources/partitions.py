@@ -15,7 +15,7 @@ from fastgd._sources.table import Table
 FAN_IN = 8  # results that one task merges: more makes fewer tasks, but holds more at once
 
 
-def open_source(X: Any, y: Any, weights: Any, n_jobs: int | None) -> "Source":
+def open_source(X: Any, y: Any, weights: Any, n_jobs: int | None) -> Source:
     if type(X) is not np.ndarray and is_lazy(X):
         return Partitions(X, y, weights)
     if y is not None and type(y) is not np.ndarray and is_lazy(y):
@@ -75,7 +75,7 @@ class Partitions:
         return da.Array(graph.layers(), graph.name, chunks, meta=np.empty((0, *trailing), dtype))
 
 
-Source = Rows | Partitions
+type Source = Rows | Partitions
 
 
 class _Columns(NamedTuple):

@@ -15,7 +15,7 @@ from fastgd._sources.basis import Basis, exponent_of
 from fastgd._sources.table import FLOAT64, Array, Lazy, Table
 from fastgd._sources.threads import add_up, split
 
-Block = tuple[list[Array], list[Array], Array | None]
+type Block = tuple[list[Array], list[Array], Array | None]
 
 BLOCK_VALUES = 2**18  # converted at a time: more would take fewer calls, and more memory
 SAMPLE_ROWS = 32  # from which the basis is guessed; a poor guess costs a second pass
@@ -39,10 +39,10 @@ class Rows:
         rows.y, rows.n_targets = y, 0 if y is None else y.n_columns
         return rows
 
-    def only_y(self) -> "Rows":
+    def only_y(self) -> Rows:
         return Rows(Table([np.empty((self.n_rows, 0))], self.n_rows, 0, [FLOAT64]), self.y, self.weights, self.n_jobs)
 
-    def with_weightless_at(self, values: Floats) -> "Rows":
+    def with_weightless_at(self, values: Floats) -> Rows:
         """Return rows in which those of weight 0 hold the given [X, y], and so cannot overflow, whatever they held."""
         weights, p = self.weights, self.X.n_columns
         if weights is None or weights.all():

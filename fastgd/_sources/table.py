@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from fastgd._native.wide import Floats
 
-Array = NDArray[Any]
+type Array = NDArray[Any]
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 SMALL_WIDE = 2**22  # values of a table with more columns than rows, which is quicker copied than read by columns
 _EPS, _COARSE_EPS = 2.0**-52, {"e": 2.0**-10, "f": 2.0**-23}  # of float64, and of float16 and float32
@@ -49,7 +49,7 @@ class Table:
         parts = self.take(rows)
         return np.asarray(parts[0], np.float64) if parts[0].ndim == 2 else np.array(parts, np.float64).T
 
-    def select(self, columns: slice) -> "Table":
+    def select(self, columns: slice) -> Table:
         count = len(range(self.n_columns)[columns])
         if len(self.parts) > 1:
             return Table(self.parts[columns], self.n_rows, count, self.dtypes[columns])
@@ -57,7 +57,7 @@ class Table:
         narrowed = part[:, columns] if isinstance(part, np.ndarray) else Lazy(lambda rows: part[rows][:, columns])
         return Table([narrowed], self.n_rows, count, self.dtypes)
 
-    def transposed(self, rows: Array | None) -> "Table":
+    def transposed(self, rows: Array | None) -> Table:
         """Return the chosen rows, or all, as columns."""
         chosen, part = slice(None) if rows is None else rows, self.parts[0]
         flipped: Array | Lazy
@@ -89,7 +89,7 @@ class Table:
         return np.array([_COARSE_EPS.get(dtype.char, _EPS) for dtype in self.dtypes])
 
 
-Reader = Callable[[Any, str], Table]  # takes the data, and its name for errors
+type Reader = Callable[[Any, str], Table]  # takes the data, and its name for errors
 
 
 @dataclass(slots=True)

@@ -16,7 +16,7 @@ from fastgd._native.wide import Wide
 
 BYTES_PER_PRODUCT = 64  # the sums, in 106 bits, and the working copies that a solve makes
 
-Indices = NDArray[np.intp]
+type Indices = NDArray[np.intp]
 
 
 class Terms:

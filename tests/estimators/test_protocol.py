@@ -42,11 +42,7 @@ def expected_failures(estimator):
     return {name: PER_ESTIMATOR_XFAIL_CHECKS[linear_model.Ridge][name]}
 
 
-CHECKS = parametrize_with_checks(ESTIMATORS, expected_failed_checks=expected_failures)
-
-
-# scikit-learn 1.7 gives the cases as a generator, which pytest deprecates.
-@pytest.mark.parametrize(CHECKS.args[0], list(CHECKS.args[1]), **CHECKS.kwargs)
+@parametrize_with_checks(ESTIMATORS, expected_failed_checks=expected_failures)
 def test_estimator_checks(estimator, check):
     check(estimator)
 
@@ -133,8 +129,14 @@ def test_weights_are_routed_to_partial_fit(routing):
 
 @pytest.mark.parametrize("estimator", ESTIMATORS, ids=repr)
 def test_unrequested_weights_are_refused(routing, estimator):
-    with pytest.raises(UnsetMetadataPassedError):
+    with sklearn.config_context(enable_metadata_auto_requests=False), pytest.raises(UnsetMetadataPassedError):
         make_pipeline(sklearn.clone(estimator)).fit(X, y, sample_weight=weights)
+
+
+@twins
+def test_the_stand_ins_request_weights_by_themselves(routing, ours, theirs):
+    found, expected = (make_pipeline(make()).fit(X, y, sample_weight=weights)[0].coef_ for make in (ours, theirs))
+    assert_allclose(found, expected, rtol=1e-8)
 
 
 @pytest.mark.parametrize("positive", [False, True])

@@ -17,9 +17,7 @@ SWAPPED = {"LinearRegression": fastgd.LinearRegression, "Ridge": fastgd.Ridge}
 EXCEPTIONS = {
     "test_inplace_data_preprocessing[True-None]": "it expects copy_X=False to overwrite X, and fastgd never does",
     "test_inplace_data_preprocessing[False-None]": "it expects copy_X=False to overwrite X, and fastgd never does",
-    "test_linear_regression_pd_sparse_dataframe_warning": (  # in scikit-learn 1.7
-        "it expects the input check's warning that a frame is copied into a dense array, and fastgd makes no such copy"
-    ),
+    "test_ridge_array_api_support_tag[Ridge]": "it expects Array API dispatch, and fastgd reads only main memory",
 }
 
 
