@@ -133,7 +133,9 @@ def test_unrequested_weights_are_refused(routing, estimator):
         make_pipeline(sklearn.clone(estimator)).fit(X, y, sample_weight=weights)
 
 
-@twins
+@pytest.mark.parametrize(
+    ("ours", "theirs"), [(LinearRegression, linear_model.LinearRegression), (Ridge, linear_model.Ridge)]
+)
 def test_the_stand_ins_request_weights_by_themselves(routing, ours, theirs):
     found, expected = (make_pipeline(make()).fit(X, y, sample_weight=weights)[0].coef_ for make in (ours, theirs))
     assert_allclose(found, expected, rtol=1e-8)
