@@ -48,8 +48,7 @@ def measure_errors(theta: Floats, basis: Basis | None, rows: Rows) -> list[Error
     """Return each target's errors, for the predictions theta @ [1, terms], with X read in the basis if there is one."""
     if rows.n_targets != len(theta):
         raise ValueError(f"y has {rows.n_targets} targets, but the model predicts {len(theta)}.")
-    is_dense = type(rows) is Rows
-    return (is_dense and _in_one_pass(theta, basis, rows)) or _in_any_range(theta, basis, rows)
+    return _in_one_pass(theta, basis, rows) or _in_any_range(theta, basis, rows)
 
 
 def _in_one_pass(theta: Floats, basis: Basis | None, rows: Rows) -> list[Errors] | None:

@@ -3,10 +3,41 @@
 cdef double LEAST_CURVATURE = 1e-15  # of the greatest met; a direction that curves less is rounding
 
 
+cdef inline vec load_upto(const double* values, Py_ssize_t count) noexcept nogil:
+    return load(values) if count >= LANES else load_first(values, count)
+
+
 cdef inline double inner(const double* a, const double* b, Py_ssize_t length) noexcept nogil:
     """Return a @ b, for arrays that have no padding."""
-    cdef Py_ssize_t left = length % LANES, whole = length - left
-    return dot(a, b, whole) + (total(load_first(a + whole, left) * load_first(b + whole, left)) if left else 0)
+    cdef Py_ssize_t k, i = 0
+    cdef vec sums[4]  # so that no addition waits for the last
+    for k in range(4):
+        sums[k] = splat(0)
+    while i + 4 * LANES <= length:
+        for k in range(4):
+            sums[k] = multiply_add(load(a + i + k * LANES), load(b + i + k * LANES), sums[k])
+        i += 4 * LANES
+    while i < length:
+        sums[0] = multiply_add(load_upto(a + i, length - i), load_upto(b + i, length - i), sums[0])
+        i += LANES
+    return total((sums[0] + sums[1]) + (sums[2] + sums[3]))
+
+
+def inner_product(const double[::1] a, const double[::1] b):
+    """BLAS would wake its own threads for this, which then spin beside the next pass."""
+    require(a.shape[0] == b.shape[0])
+    return inner(&a[0], &b[0], a.shape[0])
+
+
+def level_runs(double[:, ::1] points, const Py_ssize_t[:, ::1] runs, const double[::1] weights, const double[::1] way):
+    """Move each point back along `way` in each run (start, stop), by its inner product with the weights there."""
+    cdef Py_ssize_t k, run, start, count
+    require(runs.shape[1] == 2 and points.shape[1] == weights.shape[0] == way.shape[0])
+    for run in range(runs.shape[0]):
+        start, count = runs[run, 0], runs[run, 1] - runs[run, 0]
+        require(0 <= start < start + count <= points.shape[1])
+        for k in range(points.shape[0]):
+            add_scaled(&points[k, start], -inner(&points[k, start], &weights[start], count), &way[start], count)
 
 
 @cython.final

@@ -4,18 +4,7 @@
 
 cdef enum:
     LARGEST_WHOLE = 4096  # float64 adds up the products of smaller whole numbers exactly, over billions of rows
-
-
-cdef struct SortedRows:
-    const double* weights
-    quad* full  # the panel's rows, times their weights: four columns of every row, then the next four
-    quad* edge  # in the same order
-    Py_ssize_t quads
-    double* squares  # apart from `half`, whose diagonal would take a cache line for each
-    double* half
-    Py_ssize_t p
-    Py_ssize_t pitch  # of `half`
-    ByLength order
+    RUN = 16_384  # a running sum takes under twice so many terms: more would add rounding
 
 
 def whole_total(const double[::1] values):
@@ -40,7 +29,7 @@ cdef void copy_column_weighted(Panel panel, Py_ssize_t j, quad* full) noexcept n
     cdef Py_ssize_t i
     cdef const double* values = &panel.columns[j, 0]
     cdef const double* weights = panel.row_weights()
-    cdef double* out = in_quads(full, SORTED_ROWS, j)
+    cdef double* out = in_quads(full, SORTED_ROWS, WITH_PANEL + j)
     for i in range(panel.rows):
         out[4 * i] = values[i] * weights[i]
 
@@ -54,9 +43,9 @@ cdef void copy_column_sliced(Panel panel, Py_ssize_t j, double norm, double grow
     cdef Py_ssize_t i
     cdef const double* high = &panel.columns[j, 0]
     cdef const double* low = &panel.lows[j, 0]
-    cdef double* first = in_quads(full, SORTED_ROWS, 3 * j - 2)
-    cdef double* second = in_quads(full, SORTED_ROWS, 3 * j - 1)
-    cdef double* third = in_quads(full, SORTED_ROWS, 3 * j)
+    cdef double* first = in_quads(full, SORTED_ROWS, WITH_PANEL + 3 * j - 2)
+    cdef double* second = in_quads(full, SORTED_ROWS, WITH_PANEL + 3 * j - 1)
+    cdef double* third = in_quads(full, SORTED_ROWS, WITH_PANEL + 3 * j)
     cdef double top, middle, coarse = 4 * growth * norm, fine = 4 * growth * 2.0**-52 * coarse
     for i in range(panel.rows):
         top = (high[i] + coarse) - coarse
@@ -64,106 +53,114 @@ cdef void copy_column_sliced(Panel panel, Py_ssize_t j, double norm, double grow
         first[4 * i], second[4 * i], third[4 * i] = top, middle, ((high[i] - top) - middle) + low[i]
 
 
-cdef inline inlined add_rows_of_length(
-    const Py_ssize_t length, SortedRows* work, const position* starts, const position* indices, const double* values
+cdef void pair_group(
+    const Pairing* job, Py_ssize_t p, Py_ssize_t quads, Py_ssize_t rows, const position* starts,
+    const position* indices, const double* values
 ) noexcept nogil:
-    cdef Py_ssize_t i, a, b, q, count, ahead = work.order.ahead, p = work.p, pitch = work.pitch, quads = work.quads
-    cdef const cnp.uint8_t* row = work.order.rows[length]
-    cdef const cnp.uint8_t* end = work.order.ends[length]
-    cdef position held_columns[LONG]  # in registers, so that they are not read again after each store
-    cdef double held_entries[LONG]
-    cdef const position* column
-    cdef const double* entry
-    cdef double weight, weighted
-    cdef quad full
-    edge, squares, half = work.edge, work.squares, work.half
-    while row < end:
-        i, row = row[0], row + 1
-        count, column, entry = starts[i + 1] - starts[i], indices + starts[i], values + starts[i]
-        if length < LONG:
-            for a in range(length):
-                held_columns[a], held_entries[a] = column[a], entry[a]
-            count, column, entry = length, held_columns, held_entries
-        ask_for_entries(indices + ahead, values + ahead, count)
-        ahead, weight = ahead + count, work.weights[i]
-        for q in range(quads):
-            full = work.full[q * SORTED_ROWS + i]
-            for a in range(count):
-                edge[q * p + column[a]] += entry[a] * full
-        for a in range(count):
-            weighted, products = weight * entry[a], half + column[a] * pitch
-            squares[column[a]] += weighted * entry[a]
-            for b in range(a):
-                products[column[b]] += weighted * entry[b]
-    work.order.ahead = ahead
+    """The job's `full` and `edge` go on for so many `quads` of columns."""
+    cdef Py_ssize_t q
+    cdef ByLength order
+    cdef Spreading spreading
+    sort_by_length(starts, rows, &order)
+    take_sorted_rows(&order, starts, indices, values, job[0], <double*>NULL)
+    for q in range(1, quads):
+        spreading = Spreading(job.full + q * SORTED_ROWS, job.edge + q * p)
+        take_sorted_rows(&order, starts, indices, values, spreading, <double*>NULL)
 
 
-cdef inline inlined add_four_lengths(
-    const Py_ssize_t first, SortedRows* work, const position* starts, const position* indices, const double* values
-) noexcept nogil:
-    add_rows_of_length(first, work, starts, indices, values)
-    add_rows_of_length(first + 1, work, starts, indices, values)
-    add_rows_of_length(first + 2, work, starts, indices, values)
-    add_rows_of_length(first + 3, work, starts, indices, values)
+@cython.final
+cdef class EntryProducts:
+    """Sums the `half` of p columns, which is `size` square, over many blocks."""
 
+    cdef double[:, ::1] half
+    cdef double[:, ::1] carried  # the rows of `half` whose sums grew long, and were begun anew
+    cdef double[::1] counts  # of each column's entries since then
 
-cdef void add_sorted_rows(
-    SortedRows* work, Py_ssize_t rows, const position* starts, const position* indices, const double* values
-) noexcept nogil:
-    sort_by_length(starts, rows, &work.order)
-    add_four_lengths(1, work, starts, indices, values)
-    add_four_lengths(5, work, starts, indices, values)
-    add_four_lengths(9, work, starts, indices, values)
-    add_four_lengths(13, work, starts, indices, values)
-    add_rows_of_length(LONG, work, starts, indices, values)
+    def __cinit__(self, Py_ssize_t p, Py_ssize_t size):
+        require(p < size)
+        self.half, self.carried = new_sums(size * size).reshape(size, size), None
+        self.counts = new_vector(p, cnp.NPY_DOUBLE)
 
+    def add(
+        self, Panel panel, block, const position[::1] starts, const position[::1] indices, const double[::1] values,
+        pair[:, ::1] edge, const double[::1] norms, double growth
+    ):
+        """Add the entries' weighted products.
 
-def add_sparse_products(
-    Panel panel, block, const position[::1] starts, const position[::1] indices, const double[::1] values,
-    pair[:, ::1] edge, double[:, ::1] half, const double[::1] norms, double growth
-):
-    """Add the entries' weighted products.
+        An exact panel is for whole entries without weights, and gives them 106 bits. It takes the `norms` of its
+        columns, and the entries' whole_total as `growth`.
+        """
+        cdef Py_ssize_t j, entries, done = 0, p = self.counts.shape[0], slices = 3 if panel.exact else 1
+        cdef Py_ssize_t quads = (WITH_PANEL + 1 + slices * (panel.width - 1) + 3) // 4
+        panel.read(block)
+        require(panel.reader.rows == starts.shape[0] - 1 and panel.height <= SORTED_ROWS)
+        require(p == edge.shape[0] and edge.shape[1] == norms.shape[0] == panel.width)
+        if not values.shape[0]:
+            return
+        cdef double[::1] room = aligned_row(4 * quads * (SORTED_ROWS + p))
+        cdef quad* full = <quad*>&room[0]
+        cdef Pairing job = Pairing(full, full + quads * SORTED_ROWS, &self.half[1, 1], self.half.shape[1])
+        cdef const position* column = &indices[0] - starts[0]
+        with nogil:
+            room[:] = 0
+            while panel.advance():
+                for j in range(0 if panel.weighted or not panel.start else 1, panel.width):  # the ones do not change
+                    if j and panel.exact:
+                        copy_column_sliced(panel, j, norms[j], growth, full)
+                    else:
+                        copy_column_weighted(panel, j, full)
+                pair_group(&job, p, quads, panel.rows, &starts[panel.start], column, &values[0] - starts[0])
+                if (panel.start + panel.rows) % RUN == 0 or panel.start + panel.rows == panel.reader.rows:
+                    self.bank(job.edge, quads, edge, slices)
+                entries = starts[panel.start + panel.rows] - starts[panel.start]
+                pause(&done, WIDE_WORK * entries * (entries // panel.rows + quads))
 
-    An exact panel is for whole entries without weights, and gives them 106 bits. It takes the `norms` of its columns,
-    and the entries' whole_total as `growth`.
-    """
-    cdef Py_ssize_t j, k, entries, done = 0, p = edge.shape[0], slices = 3 if panel.exact else 1
-    cdef Py_ssize_t width = 1 + slices * (panel.width - 1), quads = (width + 3) // 4
-    panel.read(block)
-    require(panel.reader.rows == starts.shape[0] - 1 and panel.height <= SORTED_ROWS)
-    require(p < half.shape[0] == half.shape[1] and edge.shape[1] == norms.shape[0] == panel.width)
-    if not values.shape[0]:
-        return
-    cdef double[:, ::1] room = aligned_matrix(1, 4 * quads * (SORTED_ROWS + p) + p)
-    cdef SortedRows work
-    work.full, work.quads, work.weights = <quad*>&room[0, 0], quads, panel.row_weights()
-    work.edge, work.half, work.p, work.pitch = work.full + quads * SORTED_ROWS, &half[1, 1], p, half.shape[1]
-    work.squares = <double*>(work.edge + quads * p)
-    cdef wide* row
-    with nogil:
-        while panel.advance():
-            for j in range(panel.width):
-                if j and panel.exact:
-                    copy_column_sliced(panel, j, norms[j], growth, work.full)
-                else:
-                    copy_column_weighted(panel, j, work.full)
-            add_sorted_rows(&work, panel.rows, &starts[panel.start], &indices[0] - starts[0], &values[0] - starts[0])
-            entries = starts[panel.start + panel.rows] - starts[panel.start]
-            pause(&done, WIDE_WORK * entries * (entries // panel.rows + quads))
+    cdef int bank(self, quad* running, Py_ssize_t quads, pair[:, ::1] edge, Py_ssize_t slices) except -1 nogil:
+        """Move each column's own sums to their places, and carry those of its products that have grown long."""
+        cdef Py_ssize_t j, k, p = edge.shape[0]
+        cdef wide* sums
         for j in range(p):
-            half[1 + j, 1 + j] += work.squares[j] / 2
-            for k in range(width):
-                row = wide_row(edge, j) + (k + slices - 1) // slices
-                row[0] = plus(row[0], widen(in_quads(work.edge, p, k)[4 * j]))
+            self.half[1 + j, 1 + j] += in_quads(running, p, SQUARES)[4 * j] / 2
+            self.counts[j] += in_quads(running, p, COUNT)[4 * j]
+            for k in range(1 + slices * (edge.shape[1] - 1)):
+                sums = wide_row(edge, j) + (k + slices - 1) // slices
+                sums[0] = plus(sums[0], widen(in_quads(running, p, WITH_PANEL + k)[4 * j]))
+            if self.counts[j] >= RUN:
+                self.carry(j)
+        memset(running, 0, quads * p * sizeof(quad))
+        return 0
+
+    cdef int carry(self, Py_ssize_t j) except -1 nogil:
+        cdef Py_ssize_t size = self.half.shape[0]
+        if self.carried is None:
+            with gil:
+                self.carried = new_sums(size * size).reshape(size, size)
+        add_scaled(&self.carried[1 + j, 0], 1, &self.half[1 + j, 0], size)
+        memset(&self.half[1 + j, 0], 0, size * sizeof(double))
+        self.counts[j] = 0
+        return 0
+
+    def finish(self):
+        """Return `half`. Nothing more may be added."""
+        if self.carried is not None:
+            with nogil:
+                add_scaled(&self.half[0, 0], 1, &self.carried[0, 0], self.half.shape[0] * self.half.shape[1])
+        return self.half.base
 
 
-def add_transpose(pair[:, ::1] matrix):
-    """matrix += matrix.T"""
-    cdef Py_ssize_t i, j, top = 0, size = matrix.shape[0]
-    require(matrix.shape[1] == size)
+def add_transpose(const summand[:, ::1] half, pair[:, ::1] out, Py_ssize_t top, Py_ssize_t bottom):
+    """Set `out`, which may be `half`, to half + half.T: some rows of its lower triangle, and their mirror image."""
+    cdef Py_ssize_t i, j, size = half.shape[0]
+    cdef wide* row
+    require(half.shape[1] == out.shape[0] == out.shape[1] == size and top >= 0)
+    bottom = min(bottom, size)
     with nogil:
-        while top < size:  # in strips, so that both triangles are read in whole cache lines
-            for j in range(min(top + 16, size)):
-                for i in range(max(top, j), min(top + 16, size)):
-                    matrix[i, j] = matrix[j, i] = pack(plus(unpack(matrix[i, j]), unpack(matrix[j, i])))
+        while top < bottom:  # in strips, so that both triangles are read in whole cache lines
+            for j in range(min(top + 16, bottom)):
+                row = wide_row(out, j)
+                for i in range(max(top, j), min(top + 16, bottom)):
+                    if summand is double:
+                        wide_row(out, i)[j] = row[i] = widen(half[i, j] + half[j, i])
+                    else:
+                        wide_row(out, i)[j] = row[i] = plus(unpack(half[i, j]), unpack(half[j, i]))
             top += 16

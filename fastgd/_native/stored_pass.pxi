@@ -1,102 +1,147 @@
-# What the residual and gradient passes over CSR and CSC share. Their y and weights come in a panel without variables.
-#
-# Their loops wait on scattered memory, so a second target is nearly free: several are taken in pairs, side by side.
-
-ctypedef fused lanes:
-    double
-    duo
-
-cdef struct Targets:  # one, or a pair
-    const double* slopes
-    double* sums  # of the weighted residuals times [themselves, 1]
-    double* gradient  # and times X, unless that is NULL
+# What passes.pxi finds, from the stored entries. y and the weights come in a panel without variables.
 
 
-cdef inline lanes plus_times(lanes total, double factor, lanes value) noexcept nogil:
-    if lanes is double:
-        return multiply_add_one(factor, value, total)
-    else:
-        return multiply_add_duo(factor, value, total)
+cdef void add_squares(
+    double* values, const double* weights, Py_ssize_t count, Py_ssize_t lanes, double* squares, double* totals
+) noexcept nogil:
+    """Multiply the values by any weights. Add up, for each lane, their products with what they were, and themselves."""
+    cdef Py_ssize_t i = 0
+    cdef vec value, weighted, square_sums = splat(0), sums = splat(0)
+    while i < count:
+        value = weighted = load(values + i)
+        if weights:
+            weighted = load(weights + i) * value
+            store(values + i, weighted)
+        square_sums, sums = multiply_add(weighted, value, square_sums), sums + weighted
+        i += LANES
+    for i in range(LANES):
+        squares[i & (lanes - 1)] += lane(square_sums, i)
+        totals[i & (lanes - 1)] += lane(sums, i)
 
 
-@cython.final
-cdef class StoredTheta:
-    """theta, whose columns are read as (x - shift) * factor, as it acts on the entries that are stored.
+cdef inline inlined copy_every(
+    const Py_ssize_t step, const double* values, Py_ssize_t count, double* out
+) noexcept nogil:
+    cdef Py_ssize_t j
+    for j in range(count):
+        out[j] = values[j * step]
 
-    A shift would fill its column, so it is taken from the intercept and the sums. `entrywise` is a further one, of
-    full columns, that is taken from their entries.
-    """
 
-    cdef const double[::1] factor, shift, entrywise
-    cdef double[:, ::1] pairs
-    cdef Py_ssize_t targets, columns, lanes
+cdef class Multiplier(Hand):
+    """Takes the targets in pairs, or one alone. A subclass for each format multiplies the entries."""
 
-    def __cinit__(
-        self, const double[:, ::1] theta, const double[::1] factor, const double[::1] shift, const double[::1] entrywise
-    ):
-        cdef Py_ssize_t j, k, p = factor.shape[0], first = theta.shape[1] - p, lanes = min(theta.shape[0], 2)
-        require(0 <= first <= 1 and lanes and shift.shape[0] == p and (entrywise is None or entrywise.shape[0] == p))
-        self.factor, self.shift, self.entrywise = factor, shift, entrywise
-        self.targets, self.columns, self.lanes = theta.shape[0], p, lanes
-        self.pairs = new_matrix((self.targets + 1) // 2, (1 + p) * lanes, cnp.NPY_DOUBLE)
-        cdef double[::1] slopes = new_vector(p, cnp.NPY_DOUBLE)
-        cdef double* out
+    cdef int wanted
+    cdef Panel panel
+    cdef Values values
+    cdef const void* starts
+    cdef const void* indices
+    cdef const double* entrywise  # shifts that are taken from the entries of each column, or NULL
+    cdef const double* factor
+    cdef Py_ssize_t all_rows, p, entries  # of X
+    cdef Py_ssize_t top  # the row of X at which the panel's block begins
+    cdef Py_ssize_t targets, lanes, pairs, pitch
+    cdef bint is_long, has_run, is_broken, single
+    cdef double[::1] cells  # for each pair, those of Multiplying
+    cdef Py_ssize_t step  # from one column's cells to the next
+
+    cdef const double* slopes
+    cdef Py_ssize_t size  # from one target's slopes to the next
+    cdef const double* intercepts
+    cdef void* other
+    cdef double* task_sums  # `pitch` of them for each target of each task
+    cdef double* sums  # those of this task
+    cdef double[MARGIN] margin
+
+    cdef int prepare(self, Py_ssize_t rows) except -1:
+        """Make all the room that a block of so many rows needs, since a task may not fail."""
+
+    cdef void multiply(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        """Add some rows to `sums` and to the cells' gradient."""
+
+    cdef int do(self, Py_ssize_t task, Py_ssize_t start, Py_ssize_t stop) except -1 nogil:
+        cdef Py_ssize_t k
+        self.sums = self.task_sums + task * self.targets * self.pitch
         for k in range(self.targets):
-            out = &self.pairs[k // 2, k % 2]
-            for j in range(p):
-                slopes[j] = out[(1 + j) * lanes] = theta[k, first + j] * factor[j]
-            out[0] = (theta[k, 0] if first else 0) - inner(&slopes[0], &shift[0], p)
-
-    def new_sums(self, bint with_gradient):
-        return new_matrix(self.pairs.shape[0], (2 + with_gradient * self.columns) * self.lanes, cnp.NPY_DOUBLE)
-
-    def finish(self, const double[:, ::1] sums):
-        """Return a row for each target: its weighted residuals times [themselves, 1, X], with X as theta reads it."""
-        cdef Py_ssize_t j, k, lanes = self.lanes, size = sums.shape[1] // lanes
-        require(sums.shape[0] == self.pairs.shape[0] and size in (2, 2 + self.columns))
-        result = new_matrix(self.targets, size, cnp.NPY_DOUBLE)
-        cdef double[:, ::1] out = result
-        cdef const double[::1] factor = self.factor, shift = self.shift
-        cdef const double* total
-        for k in range(self.targets):
-            total = &sums[k // 2, k % 2]
-            out[k, 0], out[k, 1] = total[0], total[lanes]
-            for j in range(size - 2):
-                out[k, 2 + j] = (total[(2 + j) * lanes] - total[lanes] * shift[j]) * factor[j]
-        return result
-
-    cdef int begin(self, Panel panel, block, Py_ssize_t rows, const double[:, ::1] sums, cnp.ndarray out) except -1:
-        """Check a pass's arrays, and move the panel to the top of its rows."""
-        panel.read(block)
-        require(not panel.variables and panel.height <= SORTED_ROWS and panel.reader.rows in (-1, rows))
-        panel.seek(0, rows)
-        require(sums.shape[0] == self.pairs.shape[0] and sums.shape[1] // self.lanes in (2, 2 + self.columns))
-        if out is not None:
-            vector_data(out, cnp.NPY_FLOAT if out.itemsize == 4 else cnp.NPY_DOUBLE, rows * self.targets)
+            memset(self.sums + k * self.pitch, 0, 4 * sizeof(double))
+        for k in range(self.pairs):
+            self.fill_cells(k)
+        self.multiply(start, stop)
+        for k in range(self.targets if self.wanted == LOSS_AND_GRADIENT else 0):
+            if self.lanes == 1:  # apart, so that the compiler vectorises both
+                copy_every(2, self.cells_of(0) + 1, self.p, self.sums + 2)
+            else:
+                copy_every(4, self.cells_of(k // 2) + 2 + k % 2, self.p, self.sums + k * self.pitch + 2)
         return 0
 
-    cdef inline Targets pair(self, Py_ssize_t pair, double[:, ::1] sums) noexcept nogil:
-        cdef double* gradient = &sums[pair, 2 * self.lanes] if sums.shape[1] > 2 * self.lanes else NULL
-        return Targets(&self.pairs[pair, self.lanes], &sums[pair, 0], gradient)
+    cdef inline double* cells_of(self, Py_ssize_t pair) noexcept nogil:
+        return &self.cells[pair * self.p * self.step]
 
-    cdef void start_residuals(self, Py_ssize_t pair, Panel panel, double* residuals) noexcept nogil:
-        """Set them to the intercepts less y."""
-        cdef Py_ssize_t i
-        cdef const double* y = &panel.columns[panel.target(2 * pair), 0]
-        cdef const double* next_y = &panel.columns[panel.target(2 * pair + 1), 0]
-        cdef double intercept = self.pairs[pair, 0], next_intercept = self.pairs[pair, self.lanes - 1]
-        if self.lanes == 1:
-            for i in range(panel.rows):
-                residuals[i] = intercept - y[i]
+    cdef void fill_cells(self, Py_ssize_t pair) noexcept nogil:
+        """A target without a partner is paired with itself."""
+        cdef Py_ssize_t j, step = self.step
+        cdef const double* first = self.slopes + 2 * pair * self.size
+        cdef const double* second = self.slopes + min(2 * pair + 1, self.targets - 1) * self.size
+        cdef const double* factor = self.factor
+        cdef double* cells = self.cells_of(pair)
+        if step == 4:
+            for j in range(self.p):
+                (<quad*>cells)[j] = quad_of(first[j] * factor[j], second[j] * factor[j], 0, 0)
+        elif step == 2:
+            for j in range(self.p):
+                cells[2 * j], cells[2 * j + 1] = first[j] * factor[j], second[j] * factor[j] if self.lanes == 2 else 0
         else:
-            for i in range(panel.rows):
-                residuals[2 * i], residuals[2 * i + 1] = intercept - y[i], next_intercept - next_y[i]
+            for j in range(self.p):
+                cells[j] = first[j] * factor[j]
 
-    cdef void write(self, Py_ssize_t pair, Panel panel, const double* residuals, cnp.ndarray out) noexcept nogil:
-        cdef Py_ssize_t k, at
+    cdef void add_offsets(self, Py_ssize_t pair, double* residuals) noexcept nogil:
+        """Add the intercepts less y, for the panel's rows."""
+        cdef Py_ssize_t i, rows = self.panel.rows
+        cdef const double* y = &self.panel.columns[self.panel.target(2 * pair), 0]
+        cdef const double* next_y = &self.panel.columns[self.panel.target(2 * pair + 1), 0]
+        cdef double intercept = self.intercepts[2 * pair], next_intercept = self.intercepts[2 * pair + 1]
+        if self.lanes == 1:
+            for i in range(rows):
+                residuals[i] += intercept - y[i]
+        else:
+            for i in range(rows):
+                residuals[2 * i] += intercept - y[i]
+                residuals[2 * i + 1] += next_intercept - next_y[i]
+
+    cdef void report(self, Py_ssize_t pair, double* residuals) noexcept nogil:
+        """Write the residuals of the panel's rows, or sum and weigh them. They are padded with zeros, as it is."""
+        if self.wanted == RESIDUALS:
+            self.write(pair, residuals)
+            return
+        cdef Py_ssize_t i, k
+        cdef const double* weights = self.panel.row_weights() if self.panel.weighted else <const double*>NULL
+        cdef double doubled[2 * SORTED_ROWS]
+        cdef const double* y
+        cdef double sums[4]
+        if weights and self.lanes == 2:
+            for i in range(self.panel.padded):
+                doubled[2 * i] = doubled[2 * i + 1] = weights[i]
+            weights = doubled
+        memset(sums, 0, sizeof(sums))
+        add_squares(residuals, weights, self.panel.rows * self.lanes, self.lanes, sums, sums + 2)
+        self.add_sums(pair, sums, sums + 2)
+        for k in range(2 * pair, min(2 * pair + 2, self.targets) if self.wanted == ERRORS else 0):
+            y = &self.panel.columns[self.panel.target(k), 0]
+            add_spread(self.panel, y, (<double*>self.other)[k], self.sums + k * self.pitch + 1)
+
+    cdef void add_sums(self, Py_ssize_t pair, const double* squares, const double* totals) noexcept nogil:
+        """Add a pair's weighted sums of the residuals' squares, and of the residuals."""
+        cdef Py_ssize_t k
         for k in range(2 * pair, min(2 * pair + 2, self.targets)):
-            at = panel.start * self.targets + k
-            if cnp.PyArray_ITEMSIZE(out) == 4:
-                copy_lane(residuals + k % 2, self.lanes, panel.rows, <float*>cnp.PyArray_DATA(out) + at, self.targets)
+            self.sums[k * self.pitch] += squares[k % 2]
+            if self.wanted == LOSS_AND_GRADIENT:
+                self.sums[k * self.pitch + 1] += totals[k % 2]
+
+    cdef void write(self, Py_ssize_t pair, const double* residuals) noexcept nogil:
+        cdef Py_ssize_t k, place, rows = self.panel.rows
+        self.sums[2 * pair * self.pitch] += 0 if all_finite(residuals, rows * self.lanes) else NAN
+        for k in range(2 * pair, min(2 * pair + 2, self.targets)):
+            place = self.panel.start * self.targets + k
+            if self.single:
+                copy_lane(residuals + k % 2, self.lanes, rows, <float*>self.other + place, self.targets)
             else:
-                copy_lane(residuals + k % 2, self.lanes, panel.rows, <double*>cnp.PyArray_DATA(out) + at, self.targets)
+                copy_lane(residuals + k % 2, self.lanes, rows, <double*>self.other + place, self.targets)

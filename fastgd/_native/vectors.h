@@ -38,10 +38,17 @@ static inline vec upper(vec best, vec x) { return blend((mask)(x > best), x, bes
 #if defined(__FMA__)
 #define multiply_add_one fma
 #define multiply_add_duo(a, b, c) _mm_fmadd_pd(_mm_set1_pd(a), b, c)
+#define multiply_add_quad(a, b, c) _mm256_fmadd_pd(_mm256_set1_pd(a), b, c)
 #else
 #define multiply_add_one(a, b, c) ((a) * (b) + (c))
 #define multiply_add_duo multiply_add_one
+#define multiply_add_quad multiply_add_one
 #endif
+#define quad_of(a, b, c, d) ((quad){a, b, c, d})
+#define first_lane(v) ((v)[0])
+
+/* An address that is worked out once. Left to itself, the compiler may redo its last steps for each offset from it. */
+static inline double *opaque(double *address) { __asm__("" : "+r"(address)); return address; }
 
 /* A load that stays in a register. Left to itself, the compiler may repeat it in each instruction that uses it. */
 static inline vec load_once(const double *from) {

@@ -19,7 +19,6 @@ from fastgd._solvers.problem import Problem, Solution
 from fastgd._sources.basis import exponent_of
 from fastgd._sources.extent import measure_extent
 from fastgd._sources.sparse import SparseRows
-from fastgd._sources.table import FLOAT64, Lazy, Table
 
 TOLERANCE = 1e-10  # of the standardised gradient's first size
 LEAST_SHARE = 1e-8  # of that size, however large y's offset: float64 steps can do no better
@@ -29,6 +28,7 @@ TOLERATED_RATIO, TOLERATED_WHEN_WIDE = 2.0**6, 2.0**16
 PROBE_LEFT = 1e-6  # the length to which the probe must shrink, and so about the chance that it misses a flat direction
 FLAT = 1e-6  # of a standardised column's curvature; along a direction with less, rounding alone would move the slopes
 ACCURACY = 1e-8  # of the standardised slopes, along the direction that curves least
+ASSURED = 1e-4  # of that curvature: if the penalty alone gives so much, a probe would cost more than it could save
 
 
 class Limits(NamedTuple):
@@ -77,32 +77,40 @@ class _Search:
         known beforehand, and so are left out.
         """
         rows, problem, alpha, p = self._rows, self._problem, self._problem.alpha, len(self.ranges)
-        coordinates = self._coordinates(self._standard.spread, np.append(self._y_exponent, 0))
-        probed = problem._replace(alpha=alpha if isinstance(alpha, float) else np.append(alpha, alpha.min()))
-        objective = OnRows(_with_zero_target(rows), probed, coordinates, self._extent)
+        coordinates, point = self._coordinates(self._standard.spread, self._y_exponent), self._start()
+        widest = self._standard.spread.max(where=self.ranges > 0, initial=0)
+        assured = (np.sqrt(np.min(alpha)) / self._extent.root_weight / widest) ** 2 if widest else 1.0
+        if assured < ASSURED:
+            problem = problem._replace(alpha=alpha if isinstance(alpha, float) else np.append(alpha, alpha.min()))
+            point = np.vstack([point, np.zeros(point.shape[1])])
+            point[-1, -p:] = np.random.default_rng(0).uniform(-1, 1, p) * (self.ranges > 0)
         sets = find_sets(rows, self._extent) if problem.fit_intercept else np.zeros(p, np.intp)
-        known = FlatDirections(sets, coordinates.spread)
-        point = np.vstack([start := self._start(), np.zeros(start.shape[1])])
-        point[-1, -p:] = np.random.default_rng(0).uniform(-1, 1, p) * (self.ranges > 0)
-        if count := self._settle(objective, known, point := known.removed(point)):
-            return Solution(coordinates.to_theta(known.shortest(point))[:-1], "sparse_cg", n_iter=count)
+        known = FlatDirections(
+            np.append(0, sets)[coordinates.first :], np.append(1, coordinates.spread)[coordinates.first :]
+        )
+        objective = OnRows(rows, problem, coordinates, self._extent)
+        if count := self._settle(objective, known, point := known.removed(point), assured):
+            return Solution(coordinates.to_theta(known.shortest(point[: rows.n_targets])), "sparse_cg", n_iter=count)
         return None
 
-    def _settle(self, objective: OnRows, known: FlatDirections, point: Floats) -> int:
-        """Move the targets to their optimum and the probe, which is last, to zero. Return the steps, or 0 on failure.
+    def _settle(self, objective: OnRows, known: FlatDirections, point: Floats, assured: float) -> int:
+        """Move the targets to their optimum and any probe, which is last, to zero. Return the steps, or 0 on failure.
 
         J is taken at the shortest slopes, so that the known directions cost no steps, even under a penalty.
         """
         slope, strictest = objective.measure(known.shortest(point))[1], min(self._tolerance, ACCURACY * FLAT) / 2
-        steps = kernel.Conjugate(point, slope, strictest * np.append(self._share, 1), None, 0)
-        probe, first, flattest = point[-1], self._share * _lengths(slope[:-1]), 1.0
+        targets, is_penalised = self._rows.n_targets, np.any(self._problem.alpha)
+        steps = kernel.Conjugate(point, slope, strictest * np.append(self._share, 1)[: len(point)], None, 0)
+        first, is_probing = self._share * _lengths(slope[:targets]), len(point) > targets
+        flattest = 1.0 if is_probing else assured
         for count in range(1, self._most_steps + 1):
-            if steps.step(objective.curve(known.shortest(steps.direction))) is None:
+            direction = known.shortest(steps.direction) if is_penalised else steps.direction
+            if steps.step(objective.curve(direction)) is None and is_probing:
                 break
-            if (left := _lengths(probe)) > PROBE_LEFT:
-                if (flattest := min(flattest, np.einsum("j,j", probe, steps.gradient[-1]) / (2 * left**2))) < FLAT:
+            if is_probing and (left := kernel.inner_product(point[-1], point[-1])) > PROBE_LEFT**2:
+                if (flattest := min(flattest, kernel.inner_product(point[-1], steps.gradient[-1]) / (2 * left))) < FLAT:
                     break
-            elif (_lengths(steps.gradient[:-1]) <= min(self._tolerance, ACCURACY * flattest) * first).all():
+            elif (_lengths(steps.gradient[:targets]) <= min(self._tolerance, ACCURACY * flattest) * first).all():
                 return count
         return 0
 
@@ -127,12 +135,5 @@ class _Search:
         return Solution(coordinates.to_theta(point), "sparse_cg", n_iter=count, shortfall=None if done else shortfall)
 
 
-def _with_zero_target(rows: SparseRows) -> SparseRows:
-    y = rows.y
-    assert y is not None
-    widened = Lazy(lambda step: np.pad(y.dense(step), [(0, 0), (0, 1)]))
-    return rows.with_y(Table([widened], rows.n_rows, y.n_columns + 1, [FLOAT64]))
-
-
-def _lengths(vectors: Floats) -> Any:
-    return np.sqrt(np.einsum("...j,...j", vectors, vectors))
+def _lengths(vectors: Floats) -> Floats:
+    return np.sqrt([kernel.inner_product(vector, vector) for vector in vectors])

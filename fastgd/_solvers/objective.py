@@ -130,7 +130,7 @@ class OnRows:
         self._x_basis = self._basis and self._basis.select(slice(rows.X.n_columns))
         self._weight = np.ldexp(extent.scaled_weight, 2 * (extent.weight_exponent - weight_exponent))
         self._gains = self._factors * (2 / self._weight)
-        self._stiffness = 2 * coordinates.penalties(problem, rows.n_targets, extent.root_weight)
+        self._stiffness = 2 * coordinates.penalties(problem, np.size(problem.alpha), extent.root_weight)
         self._is_penalised = bool(self._stiffness.any())
 
     def measure(self, point: Floats) -> tuple[float, Floats]:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from fastgd._native import kernel
 from fastgd._native.wide import Floats
 from fastgd._sources.extent import Extent
 from fastgd._sources.rows import Rows
@@ -39,23 +40,31 @@ class FlatDirections:
     """
 
     def __init__(self, sets: Array, spread: Floats) -> None:
-        (columns,) = sets.nonzero()
-        self._places, self._sets, self._spread = columns - len(sets), sets[columns] - 1, spread[columns]
+        """Both begin with an entry for any intercept."""
+        (members,) = sets.nonzero()
+        (firsts,) = np.diff(sets[members], prepend=0).nonzero()
+        self._runs = np.column_stack([members[firsts], members[np.roll(firsts, -1) - 1] + 1])
+        self._sets, self._spread = sets, spread
+        self._to_shortest = self._levelling(1 / spread)
 
     def shortest(self, points: Floats) -> Floats:
         """Return the points, moved along these directions to the shortest slopes."""
-        return self._moved(points, 1 / self._spread)
+        return self._moved(points, self._to_shortest)
 
     def removed(self, points: Floats) -> Floats:
         """Return the points without their parts in these directions."""
-        return self._moved(points, self._spread)
+        return self._moved(points, self._levelling(self._spread))
 
-    def _moved(self, points: Floats, weights: Floats) -> Floats:
-        """Return the points moved until each set's coordinates, times the weights, add up to zero."""
-        if not len(self._places):
-            return points
-        points, gains = points.copy(), np.bincount(self._sets, self._spread * weights)
-        for point in points:
-            distances = np.bincount(self._sets, point[self._places] * weights) / gains
-            point[self._places] -= distances[self._sets] * self._spread
+    def _levelling(self, weights: Floats) -> tuple[Floats, Floats] | None:
+        """Return the weights and the way that make each set's coordinates, times the weights, add up to zero."""
+        if not len(self._runs):
+            return None
+        way, weights = (np.where(self._sets > 0, values, 0) for values in (self._spread, weights))
+        gains = np.bincount(self._sets, way * weights)
+        gains[0] = 1
+        return weights, way / gains[self._sets]
+
+    def _moved(self, points: Floats, levelling: tuple[Floats, Floats] | None) -> Floats:
+        if levelling:
+            kernel.level_runs(points := points.copy(), self._runs, *levelling)
         return points

@@ -1,18 +1,17 @@
 """Read a CSR or CSC matrix a bounded block at a time."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
 from fastgd._native import kernel
 from fastgd._native.wide import Floats
-from fastgd._sources.rows import BLOCK_VALUES, Block
+from fastgd._sources.rows import BLOCK_VALUES
 from fastgd._sources.table import FLOAT64, Array
 
 COLUMN_ENTRIES = 250  # of a CSC matrix, in one task: fewer would not repay the visit to each column
 SPARE_EDGES = 24  # beyond one for each task, whose edges are remembered since every pass cuts at the same rows
-BROKEN = "The sparse X has indices out of range; X.check_format() tells more. Rebuild the matrix."
 
 Stored = tuple[Array, Array, Array]  # where each row starts, the entries' columns, and their values
 
@@ -23,11 +22,9 @@ class Compressed:
     def __init__(self, matrix: Any) -> None:
         self.n_rows, self.n_columns = matrix.shape
         self._open(matrix if matrix.format in ("csr", "csc") else matrix.tocsr())
-        if not (self.is_csr or kernel.has_sorted_indices(self._starts, self._indices)):
+        if not (self.is_csr or kernel.are_sorted_and_sound(self._starts, self._indices, self.n_rows)):
+            kernel.check_indices(self._starts, self._indices, self.n_rows)
             self._open(matrix.tocsr())
-        self.row_entries = int(self._starts[-1]) / max(self.n_rows, 1)
-        self._edges: dict[int, Array] = {}
-        self._checked: set[tuple[int, int]] = set()  # ranges of CSR rows
 
     def _open(self, matrix: Any) -> None:
         self._matrix, self.is_csr = matrix, matrix.format == "csr"
@@ -35,15 +32,11 @@ class Compressed:
         self._indices = np.ascontiguousarray(matrix.indices[: len(self._values)])
         self._starts = starts = np.ascontiguousarray(matrix.indptr, self._indices.dtype)
         lines = self.n_rows if self.is_csr else self.n_columns
-        if len(starts) != lines + 1 or not 0 == starts[0] <= starts[-1] <= len(self._indices):
-            raise ValueError(BROKEN)
-        if not self.is_csr:
-            self._check(starts, self.n_rows)
-
-    def _check(self, starts: Array, length: int) -> None:
-        """Check some lines' indices, for all the loops that will trust them."""
-        if not kernel.has_valid_indices(starts, self._indices, length):
-            raise ValueError(BROKEN)
+        kernel.require_sound(len(starts) == lines + 1 and 0 == starts[0] <= starts[-1] <= len(self._indices))
+        self._indices = self._indices[: starts[-1]]
+        self.row_entries = len(self._indices) / max(self.n_rows, 1)
+        self._edges: dict[int, Array] = {}
+        self._checked: set[tuple[int, int]] = set()  # ranges of CSR rows
 
     @property
     def is_canonical(self) -> bool:
@@ -54,31 +47,32 @@ class Compressed:
         """Few enough to convert, but enough for their entries to outweigh the cost of visiting each column."""
         return int(max(BLOCK_VALUES, (8 if self.is_csr else 32) * self.n_columns) / (self.row_entries + 3)) + 1
 
+    @property
+    def in_place(self) -> bool:
+        """Whether `by_rows` copies nothing."""
+        return self.is_csr and self._values.dtype == FLOAT64
+
     def steps(self, task: slice) -> Iterable[slice]:
         step = self.block_rows
         return (slice(start, min(start + step, task.stop)) for start in range(task.start, task.stop, step))
 
-    def multiply(
-        self, rows: slice, theta: kernel.StoredTheta, panel: kernel.Panel, block: Block, sums: Floats, out: Array | None
-    ) -> None:
-        self._run(kernel.multiply_csr if self.is_csr else kernel.multiply_csc, rows, theta, panel, block, sums, out)
+    @property
+    def arrays(self) -> tuple[bool, int, Array, Array, Array]:
+        """The matrix as `kernel.StoredPass` takes it."""
+        return self.is_csr, self.n_rows, self._starts, self._indices, self._values
 
-    def add_extent(self, rows: slice, weights: Floats | None, out: Floats) -> None:
-        self._run(kernel.add_csr_extent if self.is_csr else kernel.add_csc_extent, rows, weights, out)
-
-    def _run(self, loop: Callable[..., None], rows: slice, *arguments: Any) -> None:
-        """Call one of the kernel's loops for this format, on some rows where they lie."""
+    def add_extent(self, rows: slice, weights: Floats | None, extent: kernel.StoredExtent) -> None:
+        values = kernel.Values(self._values)
         if self.is_csr:
-            loop(self._row_starts(rows), self._indices, kernel.Values(self._values), *arguments)
+            extent.add_csr(self._row_starts(rows), self._indices, values, weights)
         else:
-            ranges = self._edge(rows.start), self._edge(rows.stop)
-            loop(*ranges, self._indices, rows.start, rows.stop, kernel.Values(self._values), *arguments)
+            extent.add_csc(self._edge(rows.start), self._edge(rows.stop), self._indices, rows.start, values, weights)
 
     def _row_starts(self, rows: slice) -> Array:
         """Return where some CSR rows start. They are checked only now, by the thread whose cache will want them."""
         starts = self._starts[rows.start : rows.stop + 1]
         if (rows.start, rows.stop) not in self._checked:
-            self._check(starts, self.n_columns)
+            kernel.check_indices(starts, self._indices, self.n_columns)
             self._checked.add((rows.start, rows.stop))
         return starts
 

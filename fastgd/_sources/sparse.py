@@ -1,7 +1,7 @@
 """The passes over a SciPy sparse matrix, in time that follows its stored entries."""
 
-import math
-from typing import Any, NamedTuple
+import functools
+from typing import Any
 
 import numpy as np
 
@@ -9,47 +9,27 @@ from fastgd._native import kernel
 from fastgd._native.wide import Floats
 from fastgd._sources import faults
 from fastgd._sources.basis import Basis
-from fastgd._sources.compressed import COLUMN_ENTRIES, Compressed, dense_columns
+from fastgd._sources.compressed import Compressed, dense_columns
 from fastgd._sources.rows import SAMPLE_ROWS, Rows, join_column_sums, no_column_sums
 from fastgd._sources.table import FLOAT64, Array, Lazy, Table
 from fastgd._sources.threads import add_up, split
 
-CSC_ROWS = 2**16, 2**19  # least and most in a task: few keep its residuals in the cache, many repay each column
+EXTENT_ROWS = 2**20  # in one task: longer float64 sums leave more rounding
 FAR = 1e3  # spreads from zero, at which a column's shift would cancel if it were taken out after the sums
-
-
-class _Reading(NamedTuple):
-    """A basis as the passes apply it."""
-
-    basis: Basis | None
-    of_y: Basis | None
-    factor: Floats
-    shift: Floats
-    entrywise: Floats | None  # the shifts of full columns that lie so far out that each entry must be shifted instead
 
 
 class SparseRows(Rows):
     """Polynomial terms are dense, so for them the parent class makes one block of rows dense at a time."""
 
-    __slots__ = ("_is_full", "_last_reading", "matrix")
+    __slots__ = ("_is_full", "_last_pass", "matrix")
 
     def __init__(self, matrix: Any, y: Table | None, weights: Array | None, n_jobs: int | None) -> None:
         self.matrix = Compressed(matrix)
         self._is_full: Array | bool = False  # which columns have an entry in every row, once column_sums has seen
-        self._last_reading: _Reading | None = None
+        self._last_pass: tuple[tuple[int, int], Basis | None, Table | None, kernel.StoredPass] | None = None
         super().__init__(
             Table([Lazy(self.matrix.dense)], matrix.shape[0], matrix.shape[1], [matrix.dtype]), y, weights, n_jobs
         )
-
-    def _tasks(self, basis: Basis | None, repeats: int = 2) -> list[slice]:
-        """`repeats` counts the products with X or its transpose."""
-        if basis is not None and basis.recipes is not None:
-            return super()._tasks(basis, repeats)
-        row_cost = repeats * (2 * self.matrix.row_entries + (8 if self.matrix.is_csr else 2))
-        if self.matrix.is_csr:
-            return split(self.n_rows, row_cost, 2 * self.X.n_columns)
-        repaying = int(COLUMN_ENTRIES * self.X.n_columns / (self.matrix.row_entries or 1))
-        return split(self.n_rows, row_cost, 30 * self.X.n_columns, min(max(repaying, CSC_ROWS[0]), CSC_ROWS[1]))
 
     def _weights(self, rows: slice, exponent: int) -> Floats | None:
         if self.weights is None:
@@ -89,47 +69,48 @@ class SparseRows(Rows):
                 raise faults.not_finite("X", self.X, values[entry], row, indices[entry])
         self.only_y().require_finite()
 
-    def _reading(self, basis: Basis | None) -> _Reading:
-        """Work out once, for all the passes of an iteration, how to read the stored entries in a basis."""
+    def _reading(self, basis: Basis | None) -> tuple[Floats, Floats, Floats | None]:
+        """Return a basis as `kernel.StoredPass` takes it."""
         p = self.X.n_columns
         if basis is None:
-            return _Reading(None, None, np.ones(p), np.zeros(p), None)
-        if self._last_reading is None or self._last_reading.basis is not basis:
-            factor, shift = np.ldexp(1.0, -basis.exponent[:p]), basis.shift[:p]
-            far = shift * (self._is_full & (abs(shift) * factor > FAR))
-            shifts = (shift - far, far) if far.any() and self.matrix.is_canonical else (shift, None)
-            self._last_reading = _Reading(basis, basis.select(slice(p, None)), factor, *shifts)
-        return self._last_reading
+            return np.ones(p), np.zeros(p), None
+        factor, shift = np.ldexp(1.0, -basis.exponent[:p]), basis.shift[:p]
+        far = shift * (self._is_full & (abs(shift) * factor > FAR))
+        if far.any() and self.matrix.is_canonical:
+            return factor, (far - shift) * factor, far
+        return factor, -shift * factor, None
 
-    def _multiply(self, theta: Floats, basis: Basis | None, with_gradient: bool, out: Array | None = None) -> Floats:
-        """Return each target's weighted residuals times [themselves, 1] and perhaps X. Write them to any `out`."""
-        reading = self._reading(basis)
-        stored = kernel.StoredTheta(np.ascontiguousarray(theta), reading.factor, reading.shift, reading.entrywise)
-        height = min(kernel.SPARSE_HEIGHT, self.matrix.block_rows, self.n_rows)
+    def _prepare(self, wanted: int, targets: int, basis: Basis | None, rows: slice, n_jobs: int | None) -> Any:
+        height, of_y = min(kernel.SPARSE_HEIGHT, self.n_rows), basis and basis.select(slice(self.X.n_columns, None))
+        make_panel = functools.partial(kernel.Panel, 0, self.n_targets, height, of_y)
+        block, reading = self.block_with([], rows), self._reading(basis)
+        return kernel.StoredPass(wanted, self.matrix.arrays, rows, make_panel, block, targets, reading, n_jobs)
 
-        def work(task: slice) -> Floats:
-            panel = kernel.Panel(0, self.n_targets, height, reading.of_y)
-            sums, block = stored.new_sums(with_gradient), self.block_with([], task)
-            self.matrix.multiply(task, stored, panel, block, sums, None if out is None else out[task])
-            return sums
-
-        tasks = self._tasks(None, (len(theta) + 1) // 2 * (1 + with_gradient))
-        sums = stored.finish(add_up(work, tasks, self.n_jobs))
-        if not all(map(math.isfinite, sums[:, 0])):
-            self.require_finite()
-        return sums
-
-    def residuals(self, theta: Floats, basis: Basis | None = None, dtype: np.dtype = FLOAT64) -> Array:
+    def _pass(self, wanted: int, theta: Floats, basis: Basis | None, other: Array | None = None) -> Floats:
+        """theta may have more rows than there are targets. Those are then zeros."""
         if basis is not None and basis.recipes is not None:
-            return super().residuals(theta, basis, dtype)
-        self._multiply(theta, basis, False, out := np.empty((self.n_rows, len(theta)), dtype))
-        return out
+            return super()._pass(wanted, theta, basis, other)
+        theta, last = np.ascontiguousarray(theta), self._last_pass
+        if last and last[0] == (wanted, len(theta)) and last[1] is basis and last[2] is self.y:
+            return last[3].run(theta, other)
+        if kernel.reads_in_place(self._others()):
+            prepared = self._prepare(wanted, len(theta), basis, slice(0, self.n_rows), self.n_jobs)
+            self._last_pass = (wanted, len(theta)), basis, self.y, prepared
+            return prepared.run(theta, other)
 
-    def gradient(self, theta: Floats, basis: Basis | None = None, *, loss_only: bool = False) -> tuple[Floats, Floats]:
-        if basis is not None and basis.recipes is not None:
-            return super().gradient(theta, basis, loss_only=loss_only)
-        sums = self._multiply(theta, basis, not loss_only)
-        return sums[:, 0], sums[:, -theta.shape[1] :]
+        def take(step: slice) -> Floats:
+            its_other = other[step] if other is not None and wanted == kernel.RESIDUALS else other
+            return self._prepare(wanted, len(theta), basis, step, 1).run(theta, its_other)
+
+        return add_up(take, list(self.only_y().steps(slice(0, self.n_rows))) or [slice(0, 0)], self.n_jobs)
+
+    def _others(self) -> list[Any]:
+        return ([] if self.y is None else self.y.parts) + ([] if self.weights is None else [self.weights])
+
+    @property
+    def lies_ready(self) -> bool:
+        """Whether the entries by rows, y and the weights can all be read without a copy."""
+        return self.matrix.in_place and kernel.reads_in_place(self._others())
 
     def column_sums(self, basis: Basis) -> Floats:
         if basis.recipes is not None:
@@ -139,11 +120,13 @@ class SparseRows(Rows):
         zero = -basis.shift[:p] * factor
 
         def work(task: slice) -> Floats:
-            sums = np.column_stack([*no_column_sums(p), np.zeros((p, 2)), factor, zero])
-            self.matrix.add_extent(task, self._weights(task, basis.weight_exponent), sums)
-            return sums.T[:6]
+            extent = kernel.StoredExtent(factor, zero)
+            for step in [task] if self.weights is None else self.only_y().steps(task):
+                self.matrix.add_extent(step, self._weights(step, basis.weight_exponent), extent)
+            return extent.finish()
 
-        stored = add_up(work, self._tasks(None), self.n_jobs, join_column_sums)
+        tasks = split(self.n_rows, 4 * self.matrix.row_entries + 1, 8 * p, EXTENT_ROWS)
+        stored = add_up(work, tasks, self.n_jobs, join_column_sums)
         others = self.only_y().column_sums(basis.select(slice(p, None)))
         self._is_full = stored[5] >= (self.n_rows if self.weights is None else np.count_nonzero(self.weights))
         with np.errstate(all="ignore"):

@@ -1,7 +1,6 @@
 """The moments pass over a sparse matrix, in time that follows its stored entries."""
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -13,45 +12,55 @@ from fastgd._sources.products import Products
 from fastgd._sources.rows import Block
 from fastgd._sources.sparse import SparseRows
 from fastgd._sources.table import Array
-from fastgd._sources.threads import fold, split
+from fastgd._sources.threads import MOST_ROWS, fold, share, split
 
 DENSE_SHARE = 0.1  # of the entries; a fuller matrix is summed faster as dense blocks
 PRODUCT_ROWS = 2**15  # in one running sum: more would add rounding, beyond the kernel's WIDE_NOISE in 106 bits
+BAND = 128
 WHOLE_TOTAL = 2**21  # of a block's whole entries; more would leave their products with y short of 106 bits
 
 
-@dataclass(slots=True)
 class _Sums:
     """The products over some rows. The full columns are the ones, y, and any with a shift."""
 
-    corner: Pairs  # the lower triangle of the products of the full columns
-    edge: Pairs  # each other column's products with those
-    half: Array  # the others' products with each other are half + half.T, in their places among [1, X, y]
-    counted: int = 0
-    is_exact: bool = True
+    half: Array  # the other columns' products with each other are half + half.T, in their places among [1, X, y]
+
+    def __init__(self, p: int, size: int, full: int, exactly: bool) -> None:
+        self.corner: Pairs = np.zeros((full, full), np.complex128)  # the lower triangle of the full columns' products
+        self.edge: Pairs = np.zeros((p, full), np.complex128)  # each other column's products with those
+        self.counted, self.is_exact = 0, True
+        self._floats = None if exactly else kernel.EntryProducts(p, size)
+        if exactly:
+            self.half = np.zeros((size, size), np.complex128)
 
     def add_block(self, block: Block, stored: Stored, basis: Basis) -> None:
         """Add some rows, whose full columns are in the block and the basis."""
         growth = kernel.whole_total(stored[2]) if self.is_exact and block[2] is None else math.inf
-        exactly = self.half.dtype == np.complex128
-        self.is_exact = exactly or growth <= WHOLE_TOTAL
+        self.is_exact = self._floats is None or growth <= WHOLE_TOTAL
         (rows, variables), width = block[0][0].shape, len(self.corner)
 
         def panel(height: int) -> kernel.Panel:
             return kernel.Panel(variables, width - 1 - variables, min(height, rows), basis, self.is_exact)
 
         if self.is_exact:
-            kernel.add_exact_products(full := panel(kernel.EXACT_HEIGHT), block, 0, self.corner)
+            corner = np.zeros_like(self.corner)
+            kernel.add_exact_products(full := panel(kernel.EXACT_HEIGHT), block, 0, corner)
+            kernel.accumulate(self.corner, corner)
         else:
             band = kernel.Band(full := panel(kernel.products_height(width, variables)), 0, width, None)
             band.add(block)
             kernel.accumulate(self.corner, band.finish())
         self.counted += full.counted
-        if exactly:
+        if self._floats is None:
             kernel.add_exact_sparse_products(full, block, *stored, self.edge, self.half)
         else:
-            norms = np.sqrt(self.corner.real.diagonal())
-            kernel.add_sparse_products(panel(kernel.SPARSE_HEIGHT), block, *stored, self.edge, self.half, norms, growth)
+            norms = np.sqrt(corner.real.diagonal()) if self.is_exact else np.zeros(width)
+            self._floats.add(panel(kernel.SPARSE_HEIGHT), block, *stored, self.edge, norms, growth)
+
+    def finish(self) -> "_Sums":
+        if self._floats is not None:
+            self.half, self._floats = self._floats.finish(), None
+        return self
 
     def absorb(self, other: "_Sums") -> None:
         kernel.accumulate(self.corner, other.corner)
@@ -63,10 +72,12 @@ class _Sums:
                 self.half += other.half
         self.counted, self.is_exact = self.counted + other.counted, self.is_exact and other.is_exact
 
-    def assemble(self, full: Array) -> Pairs:
+    def assemble(self, full: Array, n_jobs: int | None) -> Pairs:
         """Return the products of [1, X, y], given the places of the full columns there."""
-        p, sums = len(self.edge), self.half.astype(np.complex128, copy=False)
-        kernel.add_transpose(sums)
+        p, half = len(self.edge), self.half
+        sums = half if half.dtype == np.complex128 else np.empty(half.shape, np.complex128)
+        tops = range(0, len(sums), BAND)[::-1]
+        share(lambda top: kernel.add_transpose(half, sums, top, top + BAND), tops, n_jobs if p > 500 else 1)
         kernel.mirror(self.corner)
         sums[1 : 1 + p, full], sums[full, 1 : 1 + p] = self.edge, self.edge.T
         sums[full[:, None], full] = self.corner
@@ -83,18 +94,23 @@ def stored_products(rows: SparseRows, basis: Basis, *, exactly: bool) -> Product
     is_full = np.concatenate([[True], basis.shift[:p] != 0, [True] * rows.n_targets])
     (full,), is_shifted, full_basis = is_full.nonzero(), is_full[1 : 1 + p], basis.select(is_full[1:])
     is_as_stored = len(full) == 1 + rows.n_targets and not basis.exponent[:p].any()
-    factor = None if is_as_stored else np.ldexp(~is_shifted, -basis.exponent[:p], dtype=np.float64)
+    factor = None if is_as_stored else np.ldexp(np.where(is_shifted, 0.0, 1.0), -basis.exponent[:p])
 
     def work(task: slice) -> _Sums:
-        half = np.zeros((len(is_full), len(is_full)), np.complex128 if exactly else np.float64)
-        sums = _Sums(np.zeros((len(full), len(full)), np.complex128), np.zeros((p, len(full)), np.complex128), half)
-        for step in rows.matrix.steps(task):
+        sums, start = _Sums(p, len(is_full), len(full), exactly), task.start
+        while start < task.stop:
+            height = MOST_ROWS if is_as_stored and rows.lies_ready else rows.matrix.block_rows
+            step = slice(
+                start, start := min(start + min(height, PRODUCT_ROWS if sums.is_exact else MOST_ROWS), task.stop)
+            )
             stored = rows.matrix.by_rows(step)
             block = rows.block_with([dense_columns(stored, is_shifted)], step)
             sums.add_block(block, stored if factor is None else kernel.scale_entries(*stored, factor), full_basis)
-        return sums
+        return sums.finish()
 
     total: list[_Sums] = []
-    tasks = split(rows.n_rows, 12 + entries * (4 + (8 if exactly else 1) * entries), p * p / 4, PRODUCT_ROWS)
+    tasks = split(
+        rows.n_rows, 12 + entries * (4 + (8 if exactly else 1) * entries), p * p / 4, PRODUCT_ROWS if exactly else 2**21
+    )
     fold(work, tasks, lambda _, sums: total[0].absorb(sums) if total else total.append(sums), rows.n_jobs)
-    return Products(total[0].assemble(full), total[0].counted, basis, total[0].is_exact)
+    return Products(total[0].assemble(full, rows.n_jobs), total[0].counted, basis, total[0].is_exact)

@@ -359,6 +359,18 @@ def test_the_passes_take_rows_of_every_length(store, targets, build):
     assert_allclose(sums, (weights * columns.T) @ columns, atol=1e-11)
 
 
+@pytest.mark.parametrize("store", [sparse.csr_array, sparse.csc_array])
+@pytest.mark.parametrize("n", [1, 255, 256, 257, 1499])
+@pytest.mark.parametrize("targets", [1, 2, 3])
+def test_a_pass_without_y_or_weights_counts_each_row_once(store, n, targets, build):
+    X, rng = every_length()[:n], np.random.default_rng(11)
+    rows, X_b = read_rows(store(X)), np.column_stack([np.ones(n), X])
+    for theta in rng.normal(size=(2, targets, 301)):  # the second pass reuses the first one's buffers
+        squares, gradient = rows.gradient(theta)
+        assert_allclose(squares, ((X_b @ theta.T) ** 2).sum(axis=0), rtol=1e-13)
+        assert_allclose(gradient, theta @ X_b.T @ X_b, atol=1e-10)
+
+
 @pytest.mark.parametrize("count", [1, 7])
 def test_whole_entries_get_106_bits_beside_any_full_column(count, build):
     rng, n = np.random.default_rng(10), 40_000
