@@ -144,6 +144,20 @@ cpdef require_sound(bint is_sound):
         raise ValueError("The sparse X has indices out of range; X.check_format() tells more. Rebuild the matrix.")
 
 
+def has_duplicates(const position[::1] starts, const position[::1] indices, Py_ssize_t width):
+    """Tell whether any line has an index twice. The indices must have been checked."""
+    cdef Py_ssize_t i, k, work = 0
+    cdef bint found = False
+    cdef position[::1] seen_in = new_positions(width, &starts[0])  # the last line, counted from 1
+    with nogil:
+        for i in range(1, starts.shape[0]):
+            for k in range(starts[i - 1], starts[i]):
+                found |= seen_in[indices[k]] == i
+                seen_in[indices[k]] = i
+            pause(&work, WIDE_WORK * (starts[i] - starts[i - 1]))
+    return found
+
+
 def check_indices(const position[::1] starts, const position[::1] indices, Py_ssize_t width):
     cdef bint is_sound
     require(starts.shape[0])

@@ -38,9 +38,17 @@ class Compressed:
         self._edges: dict[int, Array] = {}
         self._checked: set[tuple[int, int]] = set()  # ranges of CSR rows
 
-    @property
-    def is_canonical(self) -> bool:
-        return self._matrix.has_canonical_format
+    def merge_duplicates(self) -> bool:
+        """Read a copy from now on, if any value is stored as several entries. The indices must have been checked."""
+        if self._matrix.has_canonical_format or (
+            self.is_csr and not kernel.has_duplicates(self._starts, self._indices, self.n_columns)
+        ):
+            return False
+        arrays = self._values[: len(self._indices)].astype(FLOAT64), self._indices.copy(), self._starts.copy()
+        merged = type(self._matrix)(arrays, self._matrix.shape)
+        merged.sum_duplicates()
+        self._open(merged)
+        return True
 
     @property
     def block_rows(self) -> int:

@@ -76,9 +76,7 @@ class SparseRows(Rows):
             return np.ones(p), np.zeros(p), None
         factor, shift = np.ldexp(1.0, -basis.exponent[:p]), basis.shift[:p]
         far = shift * (self._is_full & (abs(shift) * factor > FAR))
-        if far.any() and self.matrix.is_canonical:
-            return factor, (far - shift) * factor, far
-        return factor, -shift * factor, None
+        return factor, (far - shift) * factor, far if far.any() else None
 
     def _prepare(self, wanted: int, targets: int, basis: Basis | None, rows: slice, n_jobs: int | None) -> Any:
         height, of_y = min(kernel.SPARSE_HEIGHT, self.n_rows), basis and basis.select(slice(self.X.n_columns, None))
@@ -127,6 +125,8 @@ class SparseRows(Rows):
 
         tasks = split(self.n_rows, 4 * self.matrix.row_entries + 1, 8 * p, EXTENT_ROWS)
         stored = add_up(work, tasks, self.n_jobs, join_column_sums)
+        if self.matrix.merge_duplicates():  # their parts say nothing of a value's size
+            return self.column_sums(basis)
         others = self.only_y().column_sums(basis.select(slice(p, None)))
         self._is_full = stored[5] >= (self.n_rows if self.weights is None else np.count_nonzero(self.weights))
         with np.errstate(all="ignore"):

@@ -284,6 +284,18 @@ def test_a_timestamp_costs_the_iterative_route_no_digits(timed_levels, store):
     assert theta_error(model._theta, expected, X, y) < 1e-8
 
 
+@pytest.mark.parametrize("layout", ["csr", "csc"])
+@pytest.mark.parametrize("order", [lambda matrix: matrix, unsorted], ids=["sorted", "unsorted"])
+def test_duplicate_entries_do_not_pass_for_a_constant_column(timed_levels, layout, order):
+    X, y, weights, _ = timed_levels
+    X = np.column_stack([X, np.arange(len(X)) % 2])
+    whole = sparse.csr_array(X).asformat(layout)
+    halves = order(type(whole)((whole.data.repeat(2) / 2, whole.indices.repeat(2), 2 * whole.indptr), X.shape))
+    model, expected = (LinearRegression().fit(matrix, y, weights) for matrix in (halves, whole))
+    assert theta_error(model._theta, expected._theta, X, y) < 1e-8
+    assert halves.nnz == 2 * whole.nnz
+
+
 def tall_and_sparse(kind):
     """Return enough rows that the stored entries are first summed in float64."""
     rng, n = np.random.default_rng(6), 12_000
