@@ -28,19 +28,29 @@ def plain_products(tuple block, Py_ssize_t rows, Py_ssize_t targets, basis, n_jo
     return result if is_well_placed(borrow(result, SOME_PAIRS), False) else None
 
 
+cdef inline double variation(double sums, double squares, Py_ssize_t count, double sign) noexcept nogil:
+    """Return a sum of squares about the mean: the most that it may be if `sign` is 1, and the least if that is -1."""
+    return max(squares * (1 + sign * 16 * SUMS_ROUNDING) - sums * sums / count, 0)
+
+
 cdef double allowed_error(const Lines* X, double y_total, double squares) noexcept nogil:
-    """Return the error that may be left in a column times its slope, from y's total and sum of squares."""
-    cdef double variation = max(squares * (1 - 16 * SUMS_ROUNDING) - y_total * y_total / X.rows, 0)
+    """Return the error that may be left in a slope times its centred column's norm, from y's total and squares."""
     cdef double share = POLISHED if X.rows <= POLISHED_ROWS and X.rows * X.columns <= POLISHED_VALUES else PROMISED
-    return share * sqrt(variation) + LEAST_ERROR * sqrt(squares)
+    return share * sqrt(variation(y_total, squares, X.rows, -1)) + LEAST_ERROR * sqrt(squares)
 
 
-cdef bint is_clear(Cholesky factor, const double* eps, Py_ssize_t columns, double origin_squares) noexcept:
+cdef double coarsest(const double* eps, Py_ssize_t columns) noexcept:
+    cdef Py_ssize_t j
+    cdef double most = 0
+    for j in range(columns):
+        most = max(most, eps[j])
+    return most
+
+
+cdef bint is_clear(Cholesky factor, double eps, double origin_squares) noexcept:
     """Tell whether what the factor kept lies well above the rounding of X. That of any origin is in every line."""
     cdef Py_ssize_t j
-    cdef double rounding = 0, scale = 0
-    for j in range(columns):
-        rounding = max(rounding, ROUNDING_MARGIN * eps[j])
+    cdef double rounding = ROUNDING_MARGIN * eps, scale = 0
     for j in range(1, factor.size):
         scale = max(scale, factor.scale[j])
     return factor.smallest > CLEARANCE * rounding * rounding * (1 + origin_squares * scale * scale)

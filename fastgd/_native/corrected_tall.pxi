@@ -3,8 +3,11 @@
 from libc.float cimport DBL_EPSILON
 
 cdef enum:
-    MOST_EXACT_VALUES = 262_144  # of X; beyond, corrections in 106 bits take longer than the general route,
-    MANY_COLUMNS = 128  # unless it has more columns than this
+    EXACT_VALUES = 262_144  # that corrections in 106 bits read in the time of the general route's overhead
+    MANY_COLUMNS = 128  # beyond, such a correction costs less than summing the products again
+    FEW_DEPENDENT = 8  # columns for each dependent one; with fewer, correcting each costs more than products in 106 bits
+
+cdef double LEAST_SPREAD = 1e-3  # of a column's norm: one with less, such as the ones, counts as having this much
 
 
 def solve_tall(array, y, Cholesky factor, cnp.ndarray dtype_eps):
@@ -15,9 +18,10 @@ def solve_tall(array, y, Cholesky factor, cnp.ndarray dtype_eps):
     cdef Lines X
     require(find_lines(array, &X) and factor.size == 1 + X.columns == factor.gram.shape[0] - 1)
     cdef const double* eps = <double*>vector_data(dtype_eps, cnp.NPY_DOUBLE, X.columns)
-    cdef cnp.ndarray null = round_null_space(factor)
+    if not is_clear(factor, coarsest(eps, X.columns), 0) or (null := find_null_space(X, factor, eps)) is None:
+        return None
     cdef double unit_ratio = spread_of_units(null, factor)
-    if not (is_clear(factor, eps, X.columns, 0) and unit_ratio < LIKE_UNITS and vanishes(null, X, factor, eps)):
+    if not unit_ratio < LIKE_UNITS:
         return None
     cdef Py_ssize_t j, _, padded = round_up(X.columns, 8)
     cdef cnp.ndarray room = new_vector(4 * padded, cnp.NPY_DOUBLE)
@@ -26,7 +30,7 @@ def solve_tall(array, y, Cholesky factor, cnp.ndarray dtype_eps):
     for j in range(X.columns):
         slope.high[j] = -with_y[1 + j].high
     cdef double y_norm = sqrt(with_y[factor.size].high), moved = y_norm + take_step(factor, slope, theta)
-    cdef double allowed = allowed_error(&X, with_y[0].high, y_norm * y_norm) / unit_ratio
+    cdef double allowed = allowed_error(&X, with_y[0].high, y_norm * y_norm) / unit_ratio / most_spread(factor, X.rows)
     cdef bint is_plain = error_of_plain_pass(factor, moved, y_norm) <= allowed
     for _ in range(MOST_CORRECTIONS):
         if moved * SUMS_ROUNDING <= allowed * factor.smallest:
@@ -34,12 +38,50 @@ def solve_tall(array, y, Cholesky factor, cnp.ndarray dtype_eps):
         y = cnp.PyArray_FROM_OTF(y, cnp.NPY_DOUBLE, cnp.NPY_ARRAY_IN_ARRAY)
         if is_plain:
             find_plain_slope(array, y, room[:X.columns], theta, slope)
-        elif X.rows * X.columns <= MOST_EXACT_VALUES or X.columns > MANY_COLUMNS:
+        elif X.rows * X.columns <= EXACT_VALUES or X.columns > MANY_COLUMNS:
             find_exact_slope(X, <double*>vector_data(y, cnp.NPY_DOUBLE, X.rows), theta, slope)
         else:
             break
         moved = take_step(factor, slope, theta)
     return None
+
+
+cdef double most_spread(Cholesky factor, Py_ssize_t rows) noexcept:
+    """Return the greatest share of a column's norm that is left once it is centred. Errors count by that alone."""
+    cdef Py_ssize_t j
+    cdef double most = LEAST_SPREAD * LEAST_SPREAD
+    for j in range(1, factor.size):
+        most = max(most, variation(factor.gram[j, 0].real, factor.gram[j, j].real, rows, 1) * factor.scale[j] ** 2)
+    return sqrt(most)
+
+
+cdef cnp.ndarray find_null_space(Lines X, Cholesky factor, const double* eps):
+    """Return a combination that vanishes for each column that the factor passed over, or None if some do not."""
+    cdef list dependent = factor.passed_over()[1:]  # after the ones
+    cdef cnp.ndarray null = round_null_space(factor, dependent)
+    if vanishes(null, X, factor, eps):
+        return null
+    # A coarse dtype's rounding would pass for coefficients, and with few rows the columns depend in every way.
+    if coarsest(eps, X.columns) > DBL_EPSILON or X.rows <= X.columns:
+        return None
+    if len(dependent) * X.rows * X.columns > EXACT_VALUES and len(dependent) * FEW_DEPENDENT > X.columns:
+        return None
+    cdef Py_ssize_t j, k, column, _, padded = round_up(X.columns, 8)
+    cdef cnp.ndarray room = new_vector(4 * padded, cnp.NPY_DOUBLE), zeros = new_vector(X.rows, cnp.NPY_DOUBLE)
+    cdef Split direction = split_at(<double*>room.data, padded), slope = split_at(direction.low + padded, padded)
+    for k, column in enumerate(dependent):
+        memset(room.data, 0, 2 * padded * sizeof(double))
+        direction.high[column - 1] = 1
+        for j in range(X.columns):
+            slope.high[j] = factor.gram[column, 1 + j].real
+        for _ in range(MOST_CORRECTIONS):
+            if take_step(factor, slope, direction) * factor.scale[column] * SUMS_ROUNDING <= POLISHED * factor.smallest:
+                break
+            find_exact_slope(X, <double*>zeros.data, direction, slope)
+        else:
+            return None
+        write_parts(direction.high, column, factor, <double*>null.data + k * X.columns)
+    return null if vanishes(null, X, factor, eps) else None
 
 
 cdef double take_step(Cholesky factor, Split slope, Split theta) noexcept:

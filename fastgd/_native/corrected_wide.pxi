@@ -15,7 +15,7 @@ def solve_wide(array, cnp.ndarray y, Cholesky factor, cnp.ndarray dtype_eps, cnp
     cdef const double* eps = <double*>vector_data(dtype_eps, cnp.NPY_DOUBLE, X.columns)
     if factor.rank < n - (first != NULL):
         return None
-    if not is_clear(factor, eps, X.columns, inner(first, first, X.columns) if first else 0):
+    if not is_clear(factor, coarsest(eps, X.columns), inner(first, first, X.columns) if first else 0):
         return None
     cdef cnp.ndarray result = new_matrix(count, width, cnp.NPY_DOUBLE)
     cdef cnp.ndarray room = new_vector(2 * round_up(X.columns, 8) + 2 * round_up(n, 8), cnp.NPY_DOUBLE)

@@ -1,5 +1,5 @@
-# Dependences among columns whose coefficients are round, as those of copies, totals and sets of indicators are.
-# Float64 products are enough to guess them, and one quick pass proves the guess.
+# Combinations of columns that vanish: guessing them, proving them on the rows, and taking them out of theta.
+# Those of copies, totals and sets of indicators have round coefficients, which float64 products are enough to guess.
 
 from libc.math cimport rint
 
@@ -8,24 +8,30 @@ cdef double LEAST_PART = 1e-9  # of a dependent column: another that explains le
 cdef double LIKE_UNITS = 1e5  # the most that the norms of the columns in these dependences may differ by
 
 
-cdef cnp.ndarray round_null_space(Cholesky factor):
-    """Return a combination of X's columns that may vanish, for each that the factor of [1, X] passed over."""
-    cdef list dependent = factor.passed_over()[1:]  # after the ones
+cdef cnp.ndarray round_null_space(Cholesky factor, list dependent):
+    """Return a round combination of X's columns that may vanish, for each of some columns of [1, X]."""
     cdef Py_ssize_t j, column, work = 0
     cdef cnp.ndarray null = new_matrix(len(dependent), factor.size - 1, cnp.NPY_DOUBLE)
     cdef double* direction = <double*>null.data
     for column in dependent:
-        for j in range(factor.size):
-            factor.work[j] = factor.gram[column, j].real
         with nogil:
+            for j in range(factor.size):
+                factor.work[j] = -factor.gram[column, j].real
             factor.divide()
+            factor.work[column] = 1
+            write_parts(factor.work + 1, column, factor, direction)
+            for j in range(factor.size - 1):
+                direction[j] = rint(direction[j] * GRID) / GRID
             pause(&work, LANES * factor.size * factor.size)
-        for j in range(1, factor.size):
-            if fabs(factor.work[j]) * factor.scale[column] > LEAST_PART * factor.scale[j]:
-                direction[j - 1] = -rint(factor.work[j] * GRID) / GRID
-        direction[column - 1] = 1
         direction += factor.size - 1
     return null
+
+
+cdef void write_parts(const double* direction, Py_ssize_t column, Cholesky factor, double* out) noexcept nogil:
+    """Copy a column's dependence, with zeros for the columns that take no part in it."""
+    cdef Py_ssize_t j
+    for j in range(factor.size - 1):
+        out[j] = direction[j] if fabs(direction[j]) * factor.scale[column] > LEAST_PART * factor.scale[1 + j] else 0
 
 
 cdef double spread_of_units(cnp.ndarray null, Cholesky factor) noexcept:

@@ -1,4 +1,4 @@
-"""Small problems that keep no moments: solve from float64 products, and correct the answer from the rows."""
+"""Problems that need no moments: solve from float64 products, and correct the answer from the rows."""
 
 import functools
 from typing import Any
@@ -15,9 +15,10 @@ from fastgd._sources.products import exact_products
 from fastgd._sources.rows import Rows
 from fastgd._sources.table import FLOAT64, Array, Table
 
-SMALL = 2**19  # values of X, times the targets; more would be too many to convert, or to correct on one thread
-MOST_ROWS, MOST_COLUMNS = 2**18, 1024  # of a larger, tall X; beyond, the general route's overhead no longer shows
-NEARLY_SQUARE = 2  # columns for each row, up to which it is worth a try whether round dependences make X tall
+MOST_VALUES = 2**19  # of X, times the targets; more would be too many to convert, or to correct on one thread
+MOST_ROWS = 2**18  # of a larger X that is tall, since y may be converted
+MOST_WORK = 2**32  # its rows × columns²; Ctrl-C may wait for half of them, and beyond, overhead no longer shows
+WIDEST_TRIED = 2  # columns for each row, up to which it is worth a try whether round dependences make X tall
 LEAST_WEIGHT = 1e-120  # and its inverse the most; beyond, the singular values could leave float64's range
 
 
@@ -32,7 +33,7 @@ def solve_as_given(rows: Rows) -> Floats | None:
         targets[0, :n], factor = y.ravel(), _factorise(X.T, [np.zeros(p)], 1 + n, True, rows.n_jobs)[1]
         if factor and (theta := kernel.solve_wide(X, targets, factor, eps, X[0].astype(FLOAT64))) is not None:
             return theta[0, 1:]
-    factor = _factorise(X, [y], p, False, rows.n_jobs)[1] if p <= NEARLY_SQUARE * n else None
+    factor = _factorise(X, [y], p, False, rows.n_jobs)[1] if p <= WIDEST_TRIED * n else None
     return factor and kernel.solve_tall(X, y, factor, eps)
 
 
@@ -60,14 +61,15 @@ def _as_lines(rows: Rows) -> Array | None:
     X, n, p = rows.X, rows.n_rows, rows.X.n_columns
     if type(rows) is not Rows or n > MOST_ROWS:
         return None
-    is_small = n * p * rows.n_targets <= SMALL
+    is_small = n * p * rows.n_targets <= MOST_VALUES
     if kernel.height_in_place(X.parts) and X.parts[0].ndim == 2:
-        return X.parts[0] if is_small or p <= min(n, MOST_COLUMNS) else None
+        return X.parts[0] if is_small or (p <= n and n * p * p <= MOST_WORK) else None
     return np.array(X.dense(slice(None)), order="F") if is_small else None
 
 
 @functools.lru_cache(maxsize=64)
 def _plain_basis(columns: int, less_the_first: bool) -> Basis:
+    """It is kept, since the kernel reuses its buffers for the same basis."""
     return Basis.plain(columns)._replace(origin=int(less_the_first))
 
 

@@ -18,12 +18,6 @@ ROW_RATIO = 30  # of the longest row to the shortest; beyond it, float64's round
 CORRECTABLE = 1e8  # amplification of float64's rounding, up to which one correction from the rows gains the digits back
 
 
-def rounding_floor_of_rows(squares: Floats, origin_squares: float, eps: float) -> Floats:
-    """Return the sum of squares below which what is left of each row, less the origin's, may be only rounding."""
-    rounding = (4 * eps) ** 2
-    return (kernel.WIDE_NOISE + rounding) * squares + rounding * origin_squares
-
-
 class _Columns(Rows):
     __slots__ = ("upright",)
 
@@ -51,7 +45,8 @@ class Flipped:
         if origin is not None:
             self.origin_row = rows.X.dense(slice(chosen[origin], chosen[origin] + 1))[0]
         self._origin_squares = np.sum(np.ldexp(self.origin_row, -self.exponent) ** 2)
-        floor = rounding_floor_of_rows(products.sums.diagonal().real, self._origin_squares, rows.X.eps.min())
+        rounding = (4 * rows.X.eps.min()) ** 2  # under the floor, what is left of a row may be only that
+        floor = (kernel.WIDE_NOISE + rounding) * products.sums.diagonal().real + rounding * self._origin_squares
 
         products = refine(self._columns, products, AMPLIFICATION if penalty_exponent is None else CORRECTABLE)
         factor = products.factor

@@ -75,6 +75,8 @@ DEPENDENT = {
     "copies": lambda X: X[:, [0, 1, 0, 2, 0, 1]],
     "a total": lambda X: np.c_[X, X[:, :3].sum(axis=1)],
     "halves and zeros": lambda X: np.c_[X[:, :2], 0 * X[:, 0], X[:, 0] / 2 - 8 * X[:, 1]],
+    "a third": lambda X: np.c_[3 * X, X[:, 0]],
+    "uneven indicators": lambda X: np.c_[np.eye(3)[X[:, 0].astype(int) % 3] * [3, 7, 11] - 1, np.ones(len(X)), X[:, 1]],
     "one-hot sets": lambda X: np.c_[np.ones(len(X)), np.eye(4)[X[:, :2].astype(int) % 4].reshape(-1, 8), X[:, 2]],
     "copies beside other units": lambda X: X[:, [0, 1, 2, 0]] * [1, 2.0**-60, 2.0**60, 4],
     "wide only in name": lambda X: X[:, np.arange(30) % 4],
@@ -83,14 +85,14 @@ DEPENDENT = {
 
 @pytest.mark.parametrize("kind", DEPENDENT)
 @pytest.mark.parametrize("copies", [1, 40])
-def test_round_dependences_get_the_shortest_theta(general, kind, copies):
+def test_dependences_get_the_shortest_theta(general, kind, copies):
     X, y = problem(20, 4)
     assert error_of(DEPENDENT[kind](X), y, copies) < 1e-12
     assert not general
 
 
 LEFT = {
-    "a third": lambda X: np.c_[3 * X, X[:, 0]],
+    "a third in float32": lambda X: np.c_[3 * X, X[:, 0]].astype(np.float32),
     "nearly a copy": lambda X: np.c_[X[:, :2], X[:, 0] + 2.0**-25 * X[:, 2]],
     "a copy in far other units": lambda X: np.c_[X, 2.0**40 * X[:, 0]],
     "squares that overflow": lambda X: X * 1e200,
