@@ -6,6 +6,9 @@
 
 EXACT_HEIGHT = 16 * LANES  # rows between renormalisations: more are faster, and leave more error in the second sums
 
+cdef enum:
+    EXACT_STRIPE = 16  # columns that stay in the first cache while the others stream past
+
 
 cdef void measure(Panel panel, Py_ssize_t first, Py_ssize_t last, double[:, ::1] norms) noexcept nogil:
     """Write each column's norm in each lane, then over all lanes. Products of norms bound the sums of products."""
@@ -65,6 +68,23 @@ cdef inline void add_exact_tile(
             row[c] = plus(row[c], wide(totals[0][c], totals[1][c]))
 
 
+cdef inline void add_exact_stripe(
+    Panel panel, Py_ssize_t left, const double[:, ::1] norms, Py_ssize_t first, pair[:, ::1] out
+) noexcept nogil:
+    """Add the tiles of the lower triangle in the stripe that begins at column `left`."""
+    cdef Py_ssize_t j, i = max(first, left), last = out.shape[1]
+    while i < last:
+        j = left
+        while j < min(left + EXACT_STRIPE, i + EXACT_ROWS, last):
+            prefetch(wide_row(out, min(i + 2 * EXACT_ROWS, last - 1) - first) + j)
+            if i + EXACT_ROWS <= last:
+                add_exact_tile(EXACT_ROWS, panel, i, j, norms, first, out)
+            else:
+                add_exact_tile(1, panel, i, j, norms, first, out)
+            j += 4
+        i += EXACT_ROWS
+
+
 cdef void mix(
     Panel panel, const double* factors, Py_ssize_t column, const double[:, ::1] norms, Py_ssize_t* used
 ) noexcept nogil:
@@ -106,23 +126,15 @@ cdef int add_exact_rows(
     Panel panel, Py_ssize_t first, pair[:, ::1] out, const double[:, ::1] mixtures, double[:, ::1] norms,
     Py_ssize_t* used
 ) except -1 nogil:
-    cdef Py_ssize_t i, j, last = out.shape[1], work = 0
+    cdef Py_ssize_t j, last = out.shape[1], work = 0
     while panel.advance():
         panel.weigh()
         measure(panel, 0, min(last, panel.width), norms)
         for j in range(panel.width, last):
             mix(panel, &mixtures[j - panel.width, 0], j, norms, used)
         measure(panel, panel.width, last, norms)
-        j = 0
-        while j < last:
-            i = max(first, j)
-            while i < last:
-                if i + EXACT_ROWS <= last:
-                    add_exact_tile(EXACT_ROWS, panel, i, j, norms, first, out)
-                else:
-                    add_exact_tile(1, panel, i, j, norms, first, out)
-                i += EXACT_ROWS
-            j += 4
+        for j in range((last + EXACT_STRIPE - 1) // EXACT_STRIPE):
+            add_exact_stripe(panel, j * EXACT_STRIPE, norms, first, out)
         pause(&work, WIDE_WORK * panel.rows * out.shape[0] * last)
     return 0
 
