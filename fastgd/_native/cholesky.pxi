@@ -185,6 +185,18 @@ cdef class Cholesky:
                     pause(&work, WIDE_WORK * self.size * self.size)
         return result
 
+    cpdef double gain(self, cnp.ndarray slope) except -1:
+        """Return slope @ inverse(gram) @ slope / 4 for the columns after the first, or infinity unless all were kept.
+
+        If the slope is that of a sum of squares, Newton's step lowers the sum by so much.
+        """
+        cdef const double* values = <double*>vector_data(slope, cnp.NPY_DOUBLE, self.size - 1)
+        if self.rank < self.size - 1:
+            return INFINITY
+        memcpy(self.work + 1, values, (self.size - 1) * sizeof(double))
+        self.divide()
+        return fabs(inner(self.work + 1, values, self.size - 1)) / 4
+
     def kept(self):
         """Return whether each column was kept."""
         result = new_vector(self.size, cnp.NPY_BOOL)
@@ -204,12 +216,12 @@ cdef class Cholesky:
         return least
 
     def clears(self, cnp.ndarray floor):
-        return self.is_above(<double*>vector_data(floor, cnp.NPY_DOUBLE, self.size), 0)
+        return self.is_above(<double*>vector_data(floor, cnp.NPY_DOUBLE, self.size))
 
-    cdef bint is_above(self, const double* floor, Py_ssize_t first) noexcept:
-        """Tell whether every column from `first` on, but those of zeros, was kept, and lies well above the floor."""
+    cdef bint is_above(self, const double* floor) noexcept:
+        """Tell whether every column but those of zeros was kept, and lies well above the floor."""
         cdef Py_ssize_t j
-        for j in range(first, self.size):
+        for j in range(self.size):
             if self.scale[j] and not (self.inverse[j] and self.smallest > CLEARANCE * floor[j] * self.scale[j] ** 2):
                 return False
         return True

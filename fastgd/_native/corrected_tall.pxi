@@ -17,8 +17,9 @@ def solve_tall(array, y, Cholesky factor, cnp.ndarray dtype_eps):
     """
     cdef Lines X
     require(find_lines(array, &X) and factor.size == 1 + X.columns == factor.gram.shape[0] - 1)
-    cdef const double* eps = <double*>vector_data(dtype_eps, cnp.NPY_DOUBLE, X.columns)
-    if not is_clear(factor, coarsest(eps, X.columns), 0) or (null := find_null_space(X, factor, eps)) is None:
+    if has_underflowed(array, factor) or not is_clear(factor, dtype_eps, None):
+        return None
+    if (null := find_null_space(X, factor, dtype_eps)) is None:
         return None
     cdef double unit_ratio = spread_of_units(null, factor)
     if not unit_ratio < LIKE_UNITS:
@@ -35,7 +36,7 @@ def solve_tall(array, y, Cholesky factor, cnp.ndarray dtype_eps):
     for _ in range(MOST_CORRECTIONS):
         if moved * SUMS_ROUNDING <= allowed * factor.smallest:
             return without_null_space(theta, null)
-        y = cnp.PyArray_FROM_OTF(y, cnp.NPY_DOUBLE, cnp.NPY_ARRAY_IN_ARRAY)
+        y = cnp.PyArray_FROM_OTF(y, cnp.NPY_DOUBLE, cnp.NPY_ARRAY_IN_ARRAY | cnp.NPY_ARRAY_FORCECAST)
         if is_plain:
             find_plain_slope(array, y, room[:X.columns], theta, slope)
         elif X.rows * X.columns <= EXACT_VALUES or X.columns > MANY_COLUMNS:
@@ -44,6 +45,16 @@ def solve_tall(array, y, Cholesky factor, cnp.ndarray dtype_eps):
             break
         moved = take_step(factor, slope, theta)
     return None
+
+
+cdef bint has_underflowed(cnp.ndarray X, Cholesky factor) noexcept:
+    """Tell whether y's squares are zero, or those of a column that is not. Float32's never underflow in float64."""
+    cdef Py_ssize_t i, j
+    for j in range(0 if is_single(X) else X.shape[1]):
+        for i in range(0 if factor.scale[1 + j] else X.shape[0]):
+            if (<double*>cnp.PyArray_GETPTR2(X, i, j))[0]:
+                return True
+    return not factor.scale[factor.size]
 
 
 cdef double most_spread(Cholesky factor, Py_ssize_t rows) noexcept:
@@ -55,14 +66,15 @@ cdef double most_spread(Cholesky factor, Py_ssize_t rows) noexcept:
     return sqrt(most)
 
 
-cdef cnp.ndarray find_null_space(Lines X, Cholesky factor, const double* eps):
+cdef cnp.ndarray find_null_space(Lines X, Cholesky factor, cnp.ndarray dtype_eps):
     """Return a combination that vanishes for each column that the factor passed over, or None if some do not."""
+    cdef const double* eps = <double*>vector_data(dtype_eps, cnp.NPY_DOUBLE, X.columns)
     cdef list dependent = factor.passed_over()[1:]  # after the ones
     cdef cnp.ndarray null = round_null_space(factor, dependent)
-    if vanishes(null, X, factor, eps):
+    if all_vanish(null, &X, factor, eps):
         return null
     # A coarse dtype's rounding would pass for coefficients, and with few rows the columns depend in every way.
-    if coarsest(eps, X.columns) > DBL_EPSILON or X.rows <= X.columns:
+    if coarsest(dtype_eps) > DBL_EPSILON or X.rows <= X.columns:
         return None
     if len(dependent) * X.rows * X.columns > EXACT_VALUES and len(dependent) * FEW_DEPENDENT > X.columns:
         return None
@@ -81,7 +93,7 @@ cdef cnp.ndarray find_null_space(Lines X, Cholesky factor, const double* eps):
         else:
             return None
         write_parts(direction.high, column, factor, <double*>null.data + k * X.columns)
-    return null if vanishes(null, X, factor, eps) else None
+    return null if all_vanish(null, &X, factor, eps) else None
 
 
 cdef double take_step(Cholesky factor, Split slope, Split theta) noexcept:

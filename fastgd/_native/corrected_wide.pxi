@@ -1,7 +1,7 @@
 # The shortest slopes that meet independent rows, corrected by what they still miss.
 
 
-def solve_wide(array, cnp.ndarray y, Cholesky factor, cnp.ndarray dtype_eps, cnp.ndarray origin):
+def solve_wide(array, cnp.ndarray y, Cholesky factor, cnp.ndarray origin):
     """Return, for each row of y, the theta with the shortest slopes that meets every row of X; or None.
 
     `origin` is X's first row if there is an intercept, and else None. The factor is that of the products of the rows
@@ -9,31 +9,28 @@ def solve_wide(array, cnp.ndarray y, Cholesky factor, cnp.ndarray dtype_eps, cnp
     """
     cdef Lines X
     require(find_lines(array, &X) and y.ndim == 2 and X.rows <= y.shape[1] == factor.size - 1)
-    cdef Py_ssize_t k, work = 0, count = y.shape[0], n = y.shape[1], width = 1 + X.columns
+    cdef Py_ssize_t k, count = y.shape[0], n = y.shape[1], width = 1 + X.columns
     cdef const double* targets = <double*>vector_data(y, cnp.NPY_DOUBLE, count * n)
     cdef const double* first = NULL if origin is None else <double*>vector_data(origin, cnp.NPY_DOUBLE, X.columns)
-    cdef const double* eps = <double*>vector_data(dtype_eps, cnp.NPY_DOUBLE, X.columns)
-    if factor.rank < n - (first != NULL):
-        return None
-    if not is_clear(factor, coarsest(eps, X.columns), inner(first, first, X.columns) if first else 0):
-        return None
     cdef cnp.ndarray result = new_matrix(count, width, cnp.NPY_DOUBLE)
     cdef cnp.ndarray room = new_vector(2 * round_up(X.columns, 8) + 2 * round_up(n, 8), cnp.NPY_DOUBLE)
     cdef double* theta = <double*>result.data
-    cdef bint is_met = True
-    with nogil:
-        for k in range(count):
-            memset(room.data, 0, room.shape[0] * sizeof(double))
-            is_met &= meet_rows(&X, targets + k * n, factor, first, <double*>room.data, theta + k * width)
-            pause(&work, 4 * WIDE_WORK * X.rows * X.columns)
-    return result if is_met else None
+    cdef bint is_met
+    for k in range(count):
+        memset(room.data, 0, room.shape[0] * sizeof(double))
+        with nogil:
+            is_met = meet_rows(&X, targets + k * n, factor, first, <double*>room.data, theta + k * width)
+        if not is_met:
+            return None
+        PyErr_CheckSignals()
+    return result
 
 
 cdef bint meet_rows(
     const Lines* X, const double* y, Cholesky factor, const double* origin, double* room, double* theta
-) noexcept nogil:
+) except -1 nogil:
     """Write one target's theta, and tell whether it is exact. Each step adds a share of each row to the slopes."""
-    cdef Py_ssize_t i, j, _, n = factor.size - 1
+    cdef Py_ssize_t i, j, _, work = 0, n = factor.size - 1
     cdef Split slopes = split_at(room, round_up(X.columns, 8))
     cdef Split by_row = split_at(slopes.low + round_up(X.columns, 8), round_up(n, 8))  # fitted values, then shares
     cdef double y_total = 0, trace = 0, all_shares = 0, squares = inner(y, y, n), moved
@@ -58,6 +55,7 @@ cdef bint meet_rows(
             break
         memset(by_row.high, 0, 2 * round_up(n, 8) * sizeof(double))
         add_exact_matmul(X, False, slopes, by_row)
+        pause(&work, 2 * WIDE_WORK * X.rows * X.columns)
     else:
         return False
     for j in range(X.columns):

@@ -3,6 +3,9 @@
 
 from libc.math cimport rint
 
+cdef enum:
+    RUN_OF_COLUMNS = 32  # fewer would skip more zeros, and spend more on each row
+
 cdef double GRID = 4096  # coefficients are guessed in steps of one over this
 cdef double LEAST_PART = 1e-9  # of a dependent column: another that explains less of it is taken to play no part
 cdef double LIKE_UNITS = 1e5  # the most that the norms of the columns in these dependences may differ by
@@ -45,31 +48,41 @@ cdef double spread_of_units(cnp.ndarray null, Cholesky factor) noexcept:
     return max(most / least, 1)
 
 
-cdef bint vanishes(cnp.ndarray null, Lines X, Cholesky factor, const double* eps) except -1:
-    """Tell whether each combination is well under the rounding of the columns in it."""
-    cdef Py_ssize_t j, k, start = 0, work = 0, count = null.shape[0], rows = X.rows, height = window_height(&X)
-    if not count:
-        return True
-    cdef const double* directions = <double*>null.data
-    cdef cnp.ndarray room = new_vector(count, cnp.NPY_DOUBLE)
-    cdef double* margins = <double*>room.data
-    cdef double values[WINDOW_ROWS + 8]
-    cdef double blur
-    with nogil:
-        for k in range(count):
-            for j in range(X.columns):
-                blur = ROUNDING_MARGIN / 2 * eps[j] * directions[k * X.columns + j]
-                margins[k] += blur * blur * factor.gram[1 + j, 1 + j].real
-        while start < rows:
-            move_window(&X, start, min(height, rows - start))
-            for k in range(count):
-                residual(0, directions + k * X.columns, &X, NO_TARGETS, values)
-                margins[k] -= loss(values, values, X.rows)
-                if not margins[k] >= 0:
-                    return False
-            pause(&work, 4 * count * X.rows * X.columns)
-            start += height
+cdef bint all_vanish(cnp.ndarray null, const Lines* X, Cholesky factor, const double* eps) except -1:
+    cdef Py_ssize_t k, work = 0
+    for k in range(null.shape[0]):
+        with nogil:
+            if not vanishes(<double*>null.data + k * X.columns, X[0], factor, eps):
+                return False
+            pause(&work, 4 * X.rows * X.columns)
     return True
+
+
+cdef bint vanishes(const double* direction, Lines X, Cholesky factor, const double* eps) noexcept nogil:
+    """Tell whether a combination is well under the rounding of the columns in it."""
+    cdef Py_ssize_t j, start = 0, rows = X.rows
+    cdef double values[WINDOW_ROWS + 8]
+    cdef double margin = 0
+    for j in range(X.columns):
+        margin += (ROUNDING_MARGIN / 2 * eps[j] * direction[j]) ** 2 * factor.gram[1 + j, 1 + j].real
+    while start < rows and margin >= 0:
+        move_window(&X, start, min(WINDOW_ROWS, rows - start))
+        memset(values, 0, (X.rows + 8) * sizeof(double))
+        add_combination_of_few(X, direction, values)
+        margin -= loss(values, values, X.rows)
+        start += WINDOW_ROWS
+    return margin >= 0
+
+
+cdef inline void add_combination_of_few(Lines X, const double* direction, double* out) noexcept nogil:
+    """out += X @ direction, without reading the runs of columns that take no part."""
+    cdef Py_ssize_t left = X.columns
+    cdef Py_ssize_t step = X.stride if not X.by_rows else sizeof(float) if X.single else sizeof(double)
+    while left:
+        X.columns = min(left, <int>RUN_OF_COLUMNS)
+        if inner(direction, direction, X.columns):
+            add_matmul(&X, False, direction, out)
+        X.top, direction, left = X.top + X.columns * step, direction + X.columns, left - X.columns
 
 
 cdef cnp.ndarray without_null_space(Split theta, cnp.ndarray null):

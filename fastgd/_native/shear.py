@@ -34,6 +34,6 @@ class Shear(NamedTuple):
         """Return coefficients @ T: those on the old columns that do what these do on the new."""
         return self._apply(coefficients.T, True).T
 
-    def magnitudes(self) -> "Shear":
+    def magnitudes(self) -> Shear:
         """Return the shear that adds up the sizes of this one's terms, and so bounds what it does to errors."""
         return Shear(self.moves, Wide(abs(self.factors.high)))

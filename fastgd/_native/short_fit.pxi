@@ -173,7 +173,7 @@ cdef class ShortFit:
         self.factor.complete()
         if self.recipes is not None and self.factor.rank < self.scaling.size:
             return False  # a term of zeros has a say in the raw slopes
-        return self.factor.is_above(<double*>self.floor.data, 0) and self.factor.amplification <= self.amplification
+        return self.factor.is_above(<double*>self.floor.data) and self.factor.amplification <= self.amplification
 
     cdef bint solve(self) except -1:
         """Write each target's centred coefficients to `room`, and tell whether that could be done."""

@@ -1,7 +1,5 @@
 """Arrays of 106-bit numbers."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -90,7 +90,7 @@ def _is_wide_only_in_name(rows: Rows, n: int) -> bool:
     return np.count_nonzero(extent.range) - find_sets(rows, extent).max() < n - 1
 
 
-def _weigh_errors(rows: Rows, Z: Flipped, targets: Wide, errors: "_Errors", alphas: Floats) -> _Combination | None:
+def _weigh_errors(rows: Rows, Z: Flipped, targets: Wide, errors: _Errors, alphas: Floats) -> _Combination | None:
     """Solve for each penalty in turn, on the rows other than the origin."""
     others, shares, mean_residual = errors.others, Wide.zeros(*targets.pairs.shape), np.zeros(len(targets))
     rank = len(others)
@@ -118,7 +118,7 @@ def _weigh_errors(rows: Rows, Z: Flipped, targets: Wide, errors: "_Errors", alph
 
 
 def _solve_singular(
-    rows: Rows, Z: Flipped, gram: Wide, factor: Any, targets: Wide, errors: "_Errors"
+    rows: Rows, Z: Flipped, gram: Wide, factor: Any, targets: Wide, errors: _Errors
 ) -> _Combination | None:
     unit_ratio, may_decline, floor = _unit_ratio(rows), rows.X.n_columns <= MOST_DECLINED, Z.floor[errors.others]
     if unit_ratio > MIXED_UNITS:
@@ -157,7 +157,7 @@ class _Errors:
     """The covariance C: each row's own error, plus the origin's, which they all share."""
 
     def __init__(self, weights: Floats, origin: int | None) -> None:
-        (self.others,) = (np.arange(len(weights)) != origin).nonzero()
+        self.others: Array = (np.arange(len(weights)) != origin).nonzero()[0]
         self.weights = weights[self.others] / weights.sum()
         self.own = Wide(1) / weights[self.others]
         self.shared = Wide(0) if origin is None else Wide(1) / weights[origin]

@@ -52,7 +52,7 @@ def resum_dependent(rows: Rows, sums: Pairs, basis: Basis, factor: Any, *, y_is_
 
 def _lies_far_out(basis: Basis) -> bool:
     """Tell whether the way back to the user's units cancels, so that a perfect fit needs more digits to stay so."""
-    return basis.recipes is not None or abs(np.ldexp(basis.shift, -basis.exponent)).max() > FAR
+    return basis.recipes is not None or bool(abs(np.ldexp(basis.shift, -basis.exponent)).max() > FAR)
 
 
 def _resum_targets(rows: Rows, sums: Pairs, basis: Basis, theta: Floats) -> None:

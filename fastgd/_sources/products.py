@@ -1,5 +1,6 @@
 """The moments pass: the weighted product of every pair of the columns [1, terms, y]."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -28,10 +29,17 @@ class Products(NamedTuple):
     factor: Any = None  # the Cholesky factor of the sums, if one was made and still holds
 
 
+@functools.lru_cache(maxsize=64)
+def plain_basis(columns: int, less_the_first: bool = False) -> Basis:
+    """Return one that neither shifts nor scales. It is kept, since the kernel reuses its buffers for the same basis."""
+    return Basis.plain(columns)._replace(origin=int(less_the_first))
+
+
 def float_products(rows: Rows, basis: Basis) -> Products:
     width, variables = rows.width(basis), rows.X.n_columns
-    if rows.in_place and width <= ONE_CALL:
-        return Products(*kernel.sum_block(rows.whole(), rows.n_rows, rows.n_targets, basis, rows.n_jobs), basis)
+    if rows.in_place and ((in_bands := kernel.suits_bands(rows.n_rows, width)) or width <= ONE_CALL):
+        in_one_call = kernel.sum_in_bands if in_bands else kernel.sum_block
+        return Products(*in_one_call(rows.whole(), rows.n_rows, rows.n_targets, basis, rows.n_jobs), basis)
     height = kernel.products_height(width, variables)
     monomials = kernel.repeated_monomials(variables, basis.recipes, rows.n_rows)
 

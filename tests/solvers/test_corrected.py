@@ -8,6 +8,7 @@ from exact import exact_theta, repeated, theta_error
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fastgd import LinearRegression, _functions, normal_equation
+from fastgd._solvers import corrected, routes
 
 pytestmark = pytest.mark.usefixtures("build")
 
@@ -68,6 +69,33 @@ def test_exact_corrections_over_several_windows(general, order, p):
 def test_wide_rows_that_their_offsets_make_nearly_parallel(general):
     X, y = problem(6, 9)
     assert error_of(X / 7 + 1e8 * np.arange(9), y) < 1e-12
+    assert not general
+
+
+@pytest.mark.parametrize("most_work", [corrected.MOST_WORK, 0])
+def test_the_rounding_of_large_columns_is_not_charged_to_small_ones(general, watch, monkeypatch, most_work):
+    monkeypatch.setattr(corrected, "MOST_WORK", most_work)
+    (X, y), met = problem(8, 9), watch(routes, "meet_few_rows")
+    X = ((X + 1e5) * np.geomspace(1, 1e3, 9)).astype(np.float32)
+    assert error_of(X, y) < 1e-12
+    assert theta_error(LinearRegression().fit(X, y)._theta, exact_theta(X, y), X, y) < 1e-7
+    assert met == [True]
+    assert not general
+
+
+@pytest.mark.parametrize(("x_unit", "y_unit"), [(1e-200, 1e-200), (1e-300, 1e-30), (1e-50, 1e-290)])
+def test_values_whose_products_all_underflow_or_cancel_are_not_zeros(x_unit, y_unit):
+    x = np.array([-1.0, 0, 1])
+    assert_allclose(normal_equation(x[:, None] * x_unit, x * y_unit), [y_unit / x_unit], rtol=1e-14)
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_dependences_among_columns_that_lie_far_apart(general, order, dtype):
+    X, _ = problem(600, 100)
+    X[:, 99], X[:, 70] = X[:, 0], X[:, 33] + X[:, 31]
+    theta = X[0] + X[1]  # a combination of rows is the shortest
+    assert_allclose(normal_equation(np.asarray(X, dtype, order), X @ theta), theta, rtol=0, atol=1e-10)
     assert not general
 
 
