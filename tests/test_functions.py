@@ -218,6 +218,19 @@ def test_a_brief_descent_is_the_references_and_never_overstates_its_gap(shape, n
     assert not start.any()
 
 
+@pytest.mark.parametrize("method", ["batch", "coordinate"])
+@pytest.mark.parametrize(
+    ("eta", "noise", "is_brief"), [(0.5, 1, True), (0.4, 1, True), (0.4, 0, True), (0.1, 1, False)]
+)
+def test_a_few_steps_on_a_small_X_need_no_walk(build, watch, method, eta, noise, is_brief):
+    rng, walks = np.random.default_rng(0), watch(textbook, "Walk")
+    X_b = np.linalg.qr(rng.normal(size=(100, 3)))[0] * 10
+    arguments = X_b, X_b @ [1, 2, 3] + noise * rng.normal(size=100), np.zeros(3), eta
+    found, expected = (module.gradient_descent(*arguments, method=method) for module in (fastgd, reference))
+    assert_allclose(found, expected, rtol=1e-14)
+    assert bool(walks) != is_brief
+
+
 @pytest.mark.parametrize("n_iters", [1, 30])
 @pytest.mark.parametrize("twin", [None, 0, 1e-7], ids=["independent", "collinear", "nearly collinear"])
 @pytest.mark.parametrize("shape", [(50, 6), (300, 100), (20, 50)])

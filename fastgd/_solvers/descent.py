@@ -17,7 +17,7 @@ from fastgd._solvers.objective import (
 )
 from fastgd._solvers.options import Options, read_theta
 from fastgd._solvers.problem import Problem, Solution, Trace
-from fastgd._solvers.shortfall import Gap, gap_between, judge, scout_scaled, spread_of_y
+from fastgd._solvers.shortfall import End, Gap, gap_between, judge, scout_scaled, spread_of_y
 from fastgd._solvers.stepping import Walk
 from fastgd._solvers.units import Units, residual_squares
 from fastgd._sources.extent import Extent, measure_extent
@@ -107,7 +107,7 @@ class _Descent:
                 solution, stopped = self._finish(solution, stopped, optimum())
             if options.epsilon == 0 and walk.steps_left:  # at the optimum, the steps that were asked for are null
                 walk.record(np.full(walk.steps_left, walk.loss))
-        warning = judge(walk, stopped, spread_of_y(self._extent, self._slopes), find_gap)
+        warning = judge(End(options, walk.steps, stopped, walk.loss), spread_of_y(self._extent, self._slopes), find_gap)
         solution.n_iter, solution.shortfall = walk.steps, warning or solution.shortfall
         path = self._path(solution.theta) if options.keep_path else None
         solution.trace = Trace(walk.history(), path, stopped and not solution.shortfall, options.method, options.eta)

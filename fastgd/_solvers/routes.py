@@ -13,7 +13,7 @@ from fastgd._solvers.problem import AS_GIVEN, Problem, Solution
 from fastgd._solvers.short import solve_short
 from fastgd._solvers.shortfall import SCOUTING_STEPS
 from fastgd._solvers.spectrum import singular_values
-from fastgd._solvers.textbook import descend_as_given, hessian_cost
+from fastgd._solvers.textbook import descend_as_given, descend_briefly, hessian_cost
 from fastgd._sources.moments import summarise
 from fastgd._sources.partitions import Source
 from fastgd._sources.rows import Rows
@@ -71,6 +71,8 @@ def fit_by_descent(source: Source, terms: Terms, problem: Problem, options: Opti
 
 def follow_textbook(rows: Rows, options: Options) -> tuple[Floats, str | None]:
     """Return `gradient_descent`'s theta and warning. It keeps no moments, so it sums them only to save time."""
+    if brief := descend_briefly(rows, options):
+        return brief
     terms = terms_of(p := rows.X.n_columns)
     if _descends_on_rows(rows, terms, options):
         return descend_as_given(rows, options, None)

@@ -11,8 +11,8 @@ import numpy as np
 from fastgd._native.wide import Floats
 from fastgd._solvers.conjugate import conjugate_steps
 from fastgd._solvers.objective import Objective, OnRows, allow_overflow, scaled_coordinates
+from fastgd._solvers.options import Options
 from fastgd._solvers.problem import Problem
-from fastgd._solvers.stepping import Walk
 from fastgd._sources.extent import Extent
 from fastgd._sources.rows import Rows
 
@@ -23,6 +23,15 @@ ASTRAY = 1e30  # residuals of so many spreads are far larger than those at theta
 SCOUTING_STEPS = 10  # conjugate steps that estimate the shortfall where no optimum is at hand
 
 
+class End(NamedTuple):
+    """How a descent ended."""
+
+    options: Options
+    steps: int
+    stopped: bool  # by a rule, not by n_iters
+    loss: float
+
+
 class Gap(NamedTuple):
     """How far J lies above its minimum."""
 
@@ -30,26 +39,26 @@ class Gap(NamedTuple):
     is_exact: bool  # else it is at least so far
 
 
-def judge(walk: Walk, stopped: bool, y_spread: float, find_gap: Callable[[float, int], Gap]) -> str | None:
+def judge(end: End, y_spread: float, find_gap: Callable[[float, int], Gap]) -> str | None:
     """Return the warning, if one is due.
 
     `find_gap` is told the largest gap that would pass, and an exponent. Both gaps are for y / 2 ** exponent, which is
     y itself unless its squares near the ends of float64's range.
     """
-    epsilon = walk.options.epsilon
-    if epsilon == 0 or (stopped and epsilon is None):
+    epsilon = end.options.epsilon
+    if epsilon == 0 or (end.stopped and epsilon is None):
         return None
     exponent = 0 if 1 / EXTREME < y_spread < EXTREME else math.frexp(y_spread)[1]
     allowed = SHORTFALL * math.ldexp(y_spread, -exponent) ** 2
-    if not exponent and walk.loss <= allowed:
+    if not exponent and end.loss <= allowed:
         return None
-    if y_spread and math.sqrt(min(walk.loss, sys.float_info.max)) > ASTRAY * y_spread:
-        return _advice(walk, stopped, "well")
+    if y_spread and math.sqrt(min(end.loss, sys.float_info.max)) > ASTRAY * y_spread:
+        return _advice(end, "well")
     gap, is_exact = find_gap(allowed, exponent)
     if gap <= allowed:
         return None
     is_known = not exponent and gap < math.inf
-    return _advice(walk, stopped, f"{'' if is_exact else 'at least '}{gap:.3g}" if is_known else "well")
+    return _advice(end, f"{'' if is_exact else 'at least '}{gap:.3g}" if is_known else "well")
 
 
 @allow_overflow
@@ -83,10 +92,10 @@ def scout(objective: Objective, slope: Floats, count: int, enough: float) -> tup
     return gain, move
 
 
-def _advice(walk: Walk, stopped: bool, distance: str) -> str:
-    remedy = "Lower epsilon" if stopped else "Raise n_iters"
-    if walk.options.eta is not None:
+def _advice(end: End, distance: str) -> str:
+    remedy = "Lower epsilon" if end.stopped else "Raise n_iters"
+    if end.options.eta is not None:
         remedy += ", raise eta, scale the columns, or call fit_gd without eta"
-    elif walk.options.method != "conjugate":
+    elif end.options.method != "conjugate":
         remedy += ", or use method='conjugate'"
-    return f"The descent stopped after {walk.steps} steps with J still {distance} above its minimum. {remedy}."
+    return f"The descent stopped after {end.steps} steps with J still {distance} above its minimum. {remedy}."

@@ -11,17 +11,17 @@ from fastgd._native.wide import Floats, Pairs
 from fastgd._solvers.objective import allow_overflow
 from fastgd._solvers.options import Options
 from fastgd._solvers.problem import AS_GIVEN, Solution
-from fastgd._solvers.shortfall import LEAST_SPREAD, Gap, gap_between, judge, scout, scout_scaled, spread_of_y
+from fastgd._solvers.shortfall import LEAST_SPREAD, End, Gap, gap_between, judge, scout, scout_scaled, spread_of_y
 from fastgd._solvers.stepping import Walk
-from fastgd._sources.basis import Basis
 from fastgd._sources.extent import measure_extent
 from fastgd._sources.precision import cholesky
-from fastgd._sources.products import float_products
+from fastgd._sources.products import float_products, plain_basis
 from fastgd._sources.rows import BLOCK_VALUES, Rows
 from fastgd._sources.table import FLOAT64, Table
 
 HELD_WHOLE = 2**19  # values of an X or y that is converted whole, for the short paths
 COLUMNS_PER_STEP = 16  # the Hessian costs about one step for this many columns: 10 if X is in the cache, else 25
+BRIEF_PRODUCTS = 2**17  # rows × columns², up to which it costs a long descent little to have been tried as a brief one
 TRIAL_STEPS = 2  # on the rows, between looks at whether the Hessian would pay; the fewest that show a trend
 LEAST_PIVOT = 1e-6  # of its column's squares; from a Hessian with a smaller one, the gap may be rounding
 STIFF_STEPS = 3  # conjugate steps that get past a few steep directions, which hide the gap from the last move
@@ -37,9 +37,8 @@ class AsGiven:
     def __init__(self, rows: Rows) -> None:
         assert rows.y is not None
         self._rows, self._is_small = rows, type(rows) is Rows and rows.n_rows * rows.X.n_columns <= HELD_WHOLE
-        self._y = _whole(rows.y) if rows.n_rows <= HELD_WHOLE else None
         if self._is_small:
-            self._X, self._zeros = _whole(rows.X), np.zeros(rows.n_rows)
+            self._X, self._y, self._zeros = _whole(rows.X), _whole(rows.y), np.zeros(rows.n_rows)
 
     @functools.cached_property
     def _without_y(self) -> Rows:
@@ -73,11 +72,6 @@ class AsGiven:
         squares, products = rows.gradient(point)
         return float(squares[0]) / rows.n_rows, products * (2 / rows.n_rows)
 
-    def y_spread(self) -> float:
-        if self._y is not None and (short := kernel.short_spread(self._y)) is not None:
-            return math.hypot(LEAST_SPREAD * short[0], short[1])
-        return spread_of_y(measure_extent(self._rows.only_y()), 0)
-
     def newtons_gain(self, slope: Floats, stride: int) -> float:
         """Return slope @ inverse(hessian) @ slope / 2, or infinity if the columns are too near dependence for float64.
 
@@ -85,17 +79,14 @@ class AsGiven:
         """
         rows, size = self._rows, 1 + slope.size
         sums = _products(_sample(rows, stride)) if self.hessian is None else self._sums
-        factor = cholesky(sums, size, LEAST_PIVOT, rows.n_jobs, barred=[0])
-        if factor.rank < slope.size or not sums.real.diagonal()[1:size].min() > 1e-290:  # nor lost to underflow
+        if not sums.real.diagonal()[1:size].min() > 1e-290:  # lost to underflow
             return math.inf
-        right = np.zeros((1, size), np.complex128)
-        right[:, 1:] = slope
-        return np.vdot(factor.solve(right, 1), right).real * rows.n_rows / 4
+        return cholesky(sums, size, LEAST_PIVOT, rows.n_jobs, barred=[0]).gain(slope) * rows.n_rows
 
 
 def _products(rows: Rows) -> Pairs:
     """Return those of [1, X, y] as they are, in float64."""
-    return float_products(rows, Basis.plain(rows.X.n_columns + rows.n_targets)).sums
+    return float_products(rows, plain_basis(rows.X.n_columns + rows.n_targets)).sums
 
 
 def _sample(rows: Rows, stride: int) -> Rows:
@@ -110,9 +101,30 @@ def _whole(table: Table) -> Floats:
     return part if is_own else table.dense(slice(None))
 
 
+def _y_spread(rows: Rows) -> float:
+    assert rows.y is not None
+    if rows.n_rows <= HELD_WHOLE and (short := kernel.short_spread(_whole(rows.y))) is not None:
+        return math.hypot(LEAST_SPREAD * short[0], short[1])
+    return spread_of_y(measure_extent(rows.only_y()), 0)
+
+
 def hessian_cost(columns: int) -> float:
     """Return that of a dense, tall X, in steps."""
     return 1 + columns / COLUMNS_PER_STEP
+
+
+def descend_briefly(rows: Rows, options: Options) -> tuple[Floats, str | None] | None:
+    """Return what `descend_as_given` would, if X is small and a few steps end the descent."""
+    n, p = rows.n_rows, rows.X.n_columns
+    if type(rows) is not Rows or options.callback is not None or p > n or n * (p + 2) ** 2 > BRIEF_PRODUCTS:
+        return None
+    assert rows.y is not None
+    X, y = _whole(rows.X), _whole(rows.y)
+    if (found := kernel.short_descent(X, y, options.initial_theta, options, plain_basis(p + 1), LEAST_PIVOT)) is None:
+        return None
+    theta, steps, stopped, loss, gap = found
+    end = End(options, steps, stopped, loss)
+    return theta, judge(end, _y_spread(rows), lambda _, exponent: Gap(math.ldexp(gap, -2 * exponent), True))
 
 
 def descend_as_given(rows: Rows, options: Options, optimum: Callable[[], Solution] | None) -> tuple[Floats, str | None]:
@@ -148,7 +160,8 @@ def descend_as_given(rows: Rows, options: Options, optimum: Callable[[], Solutio
                 return Gap(gap, True)
         return gap_between(objective, walk.point, optimum().theta[:, 1:], exponent)
 
-    return walk.point[0], None if options.epsilon == 0 else judge(walk, stopped, objective.y_spread(), find_gap)
+    end = End(options, walk.steps, stopped, walk.loss)
+    return walk.point[0], None if options.epsilon == 0 else judge(end, _y_spread(rows), find_gap)
 
 
 def _run_batch(walk: Walk, objective: AsGiven, cost: float) -> bool:

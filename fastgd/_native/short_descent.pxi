@@ -1,0 +1,44 @@
+# A descent of a few steps on a small X, which would be over before Python had set up a walk.
+
+cdef enum:
+    FEW_STEPS = 16  # with more, the setting up no longer shows beside the reference's steps
+
+
+def short_descent(X, y, cnp.ndarray start, options, basis, double least_pivot):
+    """Return (theta, steps, whether epsilon stopped them, J, how far that lies above its minimum), or None.
+
+    `start` is (1, p), and `basis` is the plain one of X and y.
+    """
+    cdef Py_ssize_t i, j, n = len(X), p = start.shape[1], steps = 0, most = min(options.n_iters, FEW_STEPS)
+    cdef cnp.ndarray products = plain_products(([X], [y], None), n, 1, basis, 1)
+    if products is None:
+        return None
+    cdef pair[:, ::1] sums = borrow(products, SOME_PAIRS)
+    cdef cnp.npy_intp[3] shape = [1, p, p]
+    cdef cnp.ndarray hessian = cnp.PyArray_EMPTY(3, shape, cnp.NPY_DOUBLE, 0), rates = new_vector(p, cnp.NPY_DOUBLE)
+    for i in range(p):
+        (<double*>rates.data)[i] = options.eta
+        for j in range(p):
+            (<double*>hessian.data)[i * p + j] = sums[1 + i, 1 + j].real * (2.0 / n)
+    rule, point = (rates, options.method == "coordinate", options.epsilon, 0, True), start.copy()
+    cdef int stop = FELL
+    theta = point[0]
+    while (measured := short_pass(theta, X, y, 0.0, LOSS_AND_GRADIENT)) is not None:
+        J, slope = measured
+        if stop == LEVEL or steps == options.n_iters:
+            gap = gap_by_factor(sums, slope, least_pivot) * n
+            return (theta, steps, stop == LEVEL, J, gap) if gap < INFINITY else None
+        if steps == most:
+            break
+        losses, _, stop, _ = take_steps(hessian, point, slope, J, rule, most - steps, False)
+        steps += len(losses)
+        if stop == ROSE:
+            break
+    return None
+
+
+cdef double gap_by_factor(const pair[:, ::1] sums, slope, double least_pivot) except -1:
+    cdef Cholesky factor = Cholesky.__new__(Cholesky)
+    factor.prepare(sums, sums.shape[0] - 1, least_pivot, (0,))
+    factor.complete()
+    return factor.gain(slope)
