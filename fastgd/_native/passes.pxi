@@ -58,15 +58,24 @@ cdef class Pass(Hand):
     cdef Py_ssize_t targets, size, pitch
     cdef bint has_intercept, single
     cdef void* other
+    cdef cnp.ndarray strips  # of theta, if the pass predicts many targets
     cdef double* sums  # `pitch` of them for each target of each task
 
     cdef int do(self, Py_ssize_t task, Py_ssize_t start, Py_ssize_t stop) except -1 nogil:
         cdef Py_ssize_t k
         self.panel.seek(start, stop)
         while self.panel.advance():
-            for k in range(self.targets):
-                self.take(self.panel, k, self.sums + (task * self.targets + k) * self.pitch)
+            if self.strips is None:
+                for k in range(self.targets):
+                    self.take(self.panel, k, self.sums + (task * self.targets + k) * self.pitch)
+            elif not self.take_all(<double*>self.strips.data):
+                self.sums[task * self.targets * self.pitch] = NAN
         return 0
+
+    cdef inline bint take_all(self, const double* strips) noexcept nogil:
+        if self.single:
+            return predict_many(self.panel, strips, self.size, self.targets, <float*>self.other)
+        return predict_many(self.panel, strips, self.size, self.targets, <double*>self.other)
 
     cdef inline void take(self, Panel panel, Py_ssize_t k, double* sums) noexcept nogil:
         cdef const double* theta = self.theta + k * self.size
@@ -108,13 +117,15 @@ def run_pass(int wanted, make_panel, tuple block, const double[:, ::1] theta, cn
         data = vector_data(other, cnp.NPY_FLOAT if single else cnp.NPY_DOUBLE, cut.rows * targets)
     elif wanted == ERRORS:
         data = vector_data(other, cnp.NPY_DOUBLE, targets)
+    predicts_many = wanted == RESIDUALS and targets >= MANY_TARGETS and panel.variables and not panel.targets
+    strips = negated_strips(theta) if predicts_many else None
     hands = [Pass.__new__(Pass) for _ in range(cut.threads)]
     for hand in hands:
         if hand is not hands[0]:
             panel = make_panel()
             panel.read_lines(block)
         hand.wanted, hand.panel, hand.other, hand.single = wanted, panel, data, single
-        hand.theta, hand.has_intercept = &theta[0, 0], size > slopes
+        hand.theta, hand.has_intercept, hand.strips = &theta[0, 0], size > slopes, strips
         hand.targets, hand.size, hand.sums, hand.pitch = targets, size, <double*>sums.data, pitch
     share_rows(hands, &cut)
     add_up_tasks(<double*>sums.data, cut.tasks, targets * pitch)

@@ -18,6 +18,13 @@ cdef inline Py_ssize_t triangle_size(Py_ssize_t width) noexcept nogil:
 
 cdef inline void subtract_products(double* out, const double* a, const double* b, Py_ssize_t depth) noexcept nogil:
     """out[:4] -= a[:depth, :4].T @ b[:depth], where all three lie in strips."""
+    subtract_pitched_products(out, a, STRIP, b, depth)
+
+
+cdef inline inlined subtract_pitched_products(
+    double* out, const double* a, Py_ssize_t pitch, const double* b, Py_ssize_t depth
+) noexcept nogil:
+    """The same for an `a` whose rows are `pitch` apart."""
     cdef vec sums[4][TILE_ROWS]
     cdef vec right[TILE_ROWS]
     cdef Py_ssize_t k
@@ -30,7 +37,7 @@ cdef inline void subtract_products(double* out, const double* a, const double* b
             right[c] = load(b + k * STRIP + c * LANES)
         for r in range(4):
             for c in range(TILE_ROWS):
-                sums[r][c] = multiply_add(splat(a[k * STRIP + r]), right[c], sums[r][c])
+                sums[r][c] = multiply_add(splat(a[k * pitch + r]), right[c], sums[r][c])
     for r in range(4):
         for c in range(TILE_ROWS):
             store(out + r * STRIP + c * LANES, load(out + r * STRIP + c * LANES) - sums[r][c])

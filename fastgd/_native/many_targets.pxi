@@ -1,0 +1,39 @@
+# Predictions for many targets, as a product of two matrices. One target at a time would read X again for each, and
+# scatter its writes.
+
+cpdef enum:
+    MANY_TARGETS = 12  # from here on that outweighs copying X into a panel
+
+
+cdef cnp.ndarray negated_strips(const double[:, ::1] theta):
+    """Return -theta.T, as the strips of strips.pxi."""
+    cdef Py_ssize_t j, k, size = theta.shape[1]
+    strips = new_vector(round_up(theta.shape[0], STRIP) * size, cnp.NPY_DOUBLE)
+    cdef double* out = <double*>strips.data
+    for k in range(theta.shape[0]):
+        for j in range(size):
+            out[(k // STRIP * size + j) * STRIP + k % STRIP] = -theta[k, j]
+    return strips
+
+
+cdef bint predict_many(
+    Panel panel, const double* strips, Py_ssize_t size, Py_ssize_t targets, cython.floating* out
+) noexcept nogil:
+    """Write the panel's rows of `out`, and tell whether all are finite. theta has `size` entries for each target."""
+    cdef Py_ssize_t i, r, count, left = 0
+    cdef const double* columns = &panel.columns[1 + panel.terms - size, 0]
+    cdef double tile[4 * STRIP]
+    cdef bint finite = True
+    out += panel.start * targets
+    while left < targets:
+        count = min(<Py_ssize_t>STRIP, targets - left)
+        for i in range(0, panel.rows, 4):
+            look_ahead(&panel.ahead, 1)
+            for r in range(4 * TILE_ROWS):  # memset would take as long as the products
+                store(tile + r * LANES, splat(0))
+            subtract_pitched_products(tile, columns + i, panel.pitch, strips + left * size, size)
+            finite &= all_finite(tile, 4 * STRIP)
+            for r in range(min(4, panel.rows - i)):
+                write_column(tile + r * STRIP, count, out + (i + r) * targets + left, 1)
+        left += STRIP
+    return finite

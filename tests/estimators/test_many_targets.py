@@ -1,0 +1,45 @@
+"""Predictions for so many targets that the kernel multiplies two matrices."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.preprocessing import PolynomialFeatures
+
+from fastgd import LinearRegression, PolynomialRegression
+
+pytestmark = pytest.mark.usefixtures("build")
+
+
+def problem(n, p, targets):
+    rng = np.random.default_rng([n, p, targets])
+    return rng.normal(1, 1, (n, p)), rng.normal(size=(n, targets))
+
+
+@pytest.mark.parametrize("hold", [np.asarray, np.asfortranarray, pd.DataFrame, np.float32, np.float16, np.int32])
+@pytest.mark.parametrize(
+    ("n", "p", "targets"), [(13, 1, 12), (203, 7, 33), (50, 140, 70), (20_001, 5, 13), (99, 3, 11)]
+)
+def test_predictions_follow_the_coefficients(hold, n, p, targets):
+    X, y = problem(n, p, targets)
+    model = LinearRegression().fit(X := hold(3 * X), y)
+    found, expected = model.predict(X), np.asarray(X, float) @ model.coef_.T.astype(float) + model.intercept_
+    assert found.dtype == model.coef_.dtype
+    assert_allclose(found, expected, rtol=0, atol=100 * np.finfo(found.dtype).eps)
+    assert_array_equal(model.set_params(n_jobs=1).predict(X), found)
+
+
+def test_a_polynomial_predicts_from_its_terms():
+    X, y = problem(301, 3, 14)
+    model = PolynomialRegression(3).fit(X, y)
+    terms = PolynomialFeatures(3, include_bias=False).fit_transform(X)
+    assert_allclose(model.predict(X), terms @ model.coef_.T + model.intercept_, atol=1e-12)
+
+
+@pytest.mark.parametrize("row", [0, 20_000])
+def test_a_missing_value_is_refused(row):
+    X, y = problem(20_001, 5, 13)
+    model = LinearRegression().fit(X, y)
+    X[row, 4] = np.nan
+    with pytest.raises(ValueError, match=f"NaN.*row {row}, column 4"):
+        model.predict(X)
