@@ -16,6 +16,11 @@ cdef inline int exponent_of(double size, int unit=0) noexcept nogil:
     return max(-LARGEST_EXPONENT, min(exponent + unit, LARGEST_EXPONENT))
 
 
+@cython.ufunc
+cdef int exponents_of(double size) noexcept nogil:
+    return exponent_of(size)
+
+
 cdef int place_columns(Panel panel, tuple block, Py_ssize_t rows, Scaling* scaling) except -1:
     """Bring the columns to about 0 ± 1, judging by so many rows at most. The panel is a plain one that holds them.
 

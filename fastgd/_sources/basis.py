@@ -5,9 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from fastgd._native import kernel
 from fastgd._native.wide import Floats
-
-LARGEST_EXPONENT = 1000  # keeps 2 ** exponent and its inverse finite
 
 
 class Basis(NamedTuple):
@@ -32,4 +31,4 @@ class Basis(NamedTuple):
 
 def exponent_of(size: Floats | float) -> NDArray[np.intc]:
     """Return the power of two that brings each size to about 1."""
-    return np.minimum(np.maximum(np.frexp(size)[1], -LARGEST_EXPONENT), LARGEST_EXPONENT)
+    return kernel.exponents_of(size)
