@@ -29,7 +29,7 @@ class Errors(NamedTuple):
         unexplained = self.residual / self.std
         return 1 - unexplained * unexplained
 
-    def joined(self, other: "Errors") -> "Errors":
+    def joined(self, other: Errors) -> Errors:
         rows, root_weight = self.rows + other.rows, math.hypot(self.root_weight, other.root_weight)
         if not (self.root_weight and other.root_weight):
             return (self if self.root_weight else other)._replace(rows=rows)
@@ -41,7 +41,7 @@ class Errors(NamedTuple):
 
 
 def join_errors(a: list[Errors], b: list[Errors]) -> list[Errors]:
-    return list(map(Errors.joined, a, b))
+    return list(map(Errors.joined, a, b, strict=True))
 
 
 def measure_errors(theta: Floats, basis: Basis | None, rows: Rows) -> list[Errors]:

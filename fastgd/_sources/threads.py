@@ -4,15 +4,12 @@ import itertools
 import math
 import threading
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from fastgd._native.pool import lend, thread_count
 from fastgd._native.wide import Floats
-
-Task = TypeVar("Task")
-Result = TypeVar("Result")
 
 # Costs are in rough processor cycles on the widest build.
 SHORTEST_TASK = 4e5  # under this, handing a task to a thread costs more than it saves
@@ -38,7 +35,7 @@ def split(n_rows: int, row_cost: float, task_cost: float, most_rows: int = MOST_
     return [slice(start, stop) for start, stop in itertools.pairwise(edges)]
 
 
-def fold(
+def fold[Task, Result](
     work: Callable[[Task], Result], tasks: Sequence[Task], absorb: Callable[[Task, Result], object], n_jobs: int | None
 ) -> None:
     """Do the tasks on several threads, this one among them, and absorb their results one by one, in order."""
@@ -82,7 +79,7 @@ def fold(
     work = absorb = _ignore  # a thread that has yet to wake holds `serve`, which must not keep the rows alive
 
 
-def add_up(
+def add_up[Task](
     work: Callable[[Task], Floats], tasks: Sequence[Task], n_jobs: int | None, add: Callable[..., Floats] = np.add
 ) -> Floats:
     if len(tasks) == 1:
@@ -97,7 +94,7 @@ def add_up(
     return total[0]
 
 
-def share(work: Callable[[Task], object], tasks: Sequence[Task], n_jobs: int | None) -> None:
+def share[Task](work: Callable[[Task], object], tasks: Sequence[Task], n_jobs: int | None) -> None:
     """Do tasks that write their own results."""
     fold(work, tasks, _ignore, n_jobs)
 
