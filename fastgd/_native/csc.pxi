@@ -26,7 +26,7 @@ cdef void find_edge(
     """Find where each column's entries from that row on begin."""
     cdef Py_ssize_t j, low, count
     for j in range(p):
-        low, count = starts[j], starts[j + 1] - starts[j]
+        low, count = starts[j], starts[j + 1] - starts[j] if row else 0
         while count > 1:  # with no branch on the indices, so that several columns' reads overlap
             low += count // 2 if indices[low + count // 2 - 1] < row else 0
             count -= count // 2
@@ -42,13 +42,13 @@ def find_row(const position[::1] starts, const position[::1] indices, Py_ssize_t
 
 
 cdef inline inlined ask_for_column(
-    const position* indices, Values values, const position* begin, const position* end, Py_ssize_t j
+    const position* indices, Values values, Py_ssize_t first, Py_ssize_t limit
 ) noexcept nogil:
-    """Ask for the top of a later column, if a gap before its range keeps the processor from reading ahead."""
+    """Ask for the top of a later column's range, since the gap before it keeps the processor from reading ahead."""
     cdef Py_ssize_t k
-    for k in range(min((end[j] - begin[j]) // 8 + 1, 32) if begin[j] != end[j - 1] else 0):
-        prefetch(indices + begin[j] + 8 * k)
-        prefetch(values.data + (begin[j] + 8 * k) * values.size)
+    for k in range(min((limit - first) // 8 + 1, 32)):
+        prefetch(indices + first + 8 * k)
+        prefetch(values.data + (first + 8 * k) * values.size)
 
 
 def gather_rows(
@@ -61,8 +61,8 @@ def gather_rows(
     cdef position[::1] places = row_starts, end = ends
     with nogil:
         for j in range(begin.shape[0]):
-            if j + 4 < begin.shape[0]:
-                ask_for_column(first_of(indices), values, &begin[0], &limit[0], j + 4)
+            if j + 4 < begin.shape[0] and begin[j + 4] != limit[j + 3]:
+                ask_for_column(first_of(indices), values, begin[j + 4], limit[j + 4])
             k, stop = begin[j], limit[j]
             while k < stop and indices[k] < last:
                 places[indices[k] - first + 2] += 1

@@ -149,18 +149,21 @@ cdef class EntryProducts:
 
 
 def add_transpose(const summand[:, ::1] half, pair[:, ::1] out, Py_ssize_t top, Py_ssize_t bottom):
-    """Set `out`, which may be `half`, to half + half.T: some rows of its lower triangle, and their mirror image."""
+    """Set some rows of `out` to those of half + half.T.
+
+    Pairs may be added in place, and so only those rows' lower triangle is summed, and then mirrored.
+    """
     cdef Py_ssize_t i, j, size = half.shape[0]
     cdef wide* row
     require(half.shape[1] == out.shape[0] == out.shape[1] == size and top >= 0)
-    bottom = min(bottom, size)
     with nogil:
-        while top < bottom:  # in strips, so that both triangles are read in whole cache lines
-            for j in range(min(top + 16, bottom)):
-                row = wide_row(out, j)
-                for i in range(max(top, j), min(top + 16, bottom)):
-                    if summand is double:
-                        wide_row(out, i)[j] = row[i] = widen(half[i, j] + half[j, i])
-                    else:
-                        wide_row(out, i)[j] = row[i] = plus(unpack(half[i, j]), unpack(half[j, i]))
-            top += 16
+        for i in range(top, min(bottom, size)):
+            row = wide_row(out, i)
+            if summand is double:
+                for j in range(size):
+                    row[j].high, row[j].low = half[i, j] + half[j, i], 0
+            else:
+                for j in range(i + 1):
+                    row[j] = plus(unpack(half[i, j]), unpack(half[j, i]))
+        if summand is not double:
+            copy_lower_to_upper(out, top, bottom)

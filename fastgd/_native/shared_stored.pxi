@@ -32,9 +32,9 @@ cdef class StoredPass:
         if is_csr:
             self.cut = cut_rows(height, repeats * (2 * row_entries + 4), repeats * p, SORTED_ROWS, n_jobs)
         else:
-            window = window_rows(height, p, row_entries, targets)
-            edges = new_matrix(height // window + 2, p, cnp.PyArray_TYPE(indices))
-            self.cut = cut_rows(height, repeats * (2 * row_entries + 1), (2 + repeats) * 2 * p, window, n_jobs)
+            self.cut = cut_rows(height, repeats * (2 * row_entries + 1), (16 + 2 * repeats) * p, 1, n_jobs)
+            self.cut.multiple = window_rows(&self.cut, p, row_entries, targets)
+            edges = new_matrix(height // self.cut.multiple + 2, p, cnp.PyArray_TYPE(indices))
         self.sums = aligned_row(self.cut.tasks * targets * pitch)
         self.intercepts = new_vector(2 * pairs, cnp.NPY_DOUBLE)
         self.hands = [CsrMultiplier() if is_csr else CscMultiplier() for _ in range(self.cut.threads)]
@@ -44,7 +44,7 @@ cdef class StoredPass:
             require(not hand.panel.variables and hand.panel.reader.rows in (-1, height))
             require(min(height, SORTED_ROWS) <= hand.panel.height <= SORTED_ROWS)
             hand.starts, hand.indices, hand.is_long = starts.data, indices.data, cnp.PyArray_ITEMSIZE(indices) == 8
-            hand.all_rows, hand.p, hand.entries, hand.factor = all_rows, p, indices.shape[0], &self.factor[0]
+            hand.p, hand.entries, hand.factor = p, indices.shape[0], &self.factor[0]
             if self.entrywise is not None:
                 hand.entrywise = &self.entrywise[0]
             hand.targets, hand.pairs, hand.lanes = targets, pairs, min(targets, 2)
@@ -52,7 +52,7 @@ cdef class StoredPass:
             hand.cells, hand.task_sums = aligned_row(pairs * p * hand.step), &self.sums[0]
             hand.intercepts = &self.intercepts[0]
             if not is_csr:
-                (<CscMultiplier>hand).height, (<CscMultiplier>hand).edges = window, edges
+                (<CscMultiplier>hand).height, (<CscMultiplier>hand).edges = self.cut.multiple, edges
             hand.prepare(height)
 
     def run(self, const double[:, ::1] theta, cnp.ndarray other):

@@ -37,7 +37,7 @@ cdef class Multiplier(Hand):
     cdef const void* indices
     cdef const double* entrywise  # shifts that are taken from the entries of each column, or NULL
     cdef const double* factor
-    cdef Py_ssize_t all_rows, p, entries  # of X
+    cdef Py_ssize_t p, entries  # of X
     cdef Py_ssize_t top  # the row of X at which the panel's block begins
     cdef Py_ssize_t targets, lanes, pairs, pitch
     cdef bint is_long, has_run, is_broken, single

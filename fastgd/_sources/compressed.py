@@ -10,8 +10,7 @@ from fastgd._native.wide import Floats
 from fastgd._sources.rows import BLOCK_VALUES
 from fastgd._sources.table import FLOAT64, Array
 
-COLUMN_ENTRIES = 250  # of a CSC matrix, in one task: fewer would not repay the visit to each column
-SPARE_EDGES = 24  # beyond one for each task, whose edges are remembered since every pass cuts at the same rows
+MOST_EDGES = 24  # remembered of a CSC matrix, since each thread's next block begins where its last one ended
 
 Stored = tuple[Array, Array, Array]  # where each row starts, the entries' columns, and their values
 
@@ -37,6 +36,11 @@ class Compressed:
         self.row_entries = len(self._indices) / max(self.n_rows, 1)
         self._edges: dict[int, Array] = {}
         self._checked: set[tuple[int, int]] = set()  # ranges of CSR rows
+
+    def hold_by_rows_if_small(self) -> None:
+        """Convert a CSC matrix that is no more than a block. Many passes repay that, since short columns are slow."""
+        if not self.is_csr and self.n_rows <= self.block_rows:
+            self._open(self._matrix.tocsr())
 
     def merge_duplicates(self) -> bool:
         """Read a copy from now on, if any value is stored as several entries. The indices must have been checked."""
@@ -93,7 +97,7 @@ class Compressed:
         return edge
 
     def _remember(self, row: int, edge: Array) -> None:
-        if len(self._edges) >= SPARE_EDGES + len(self._indices) // (COLUMN_ENTRIES * self.n_columns):
+        if len(self._edges) >= MOST_EDGES:
             self._edges = {}
         self._edges[row] = edge
 

@@ -1,7 +1,7 @@
 """The passes over a SciPy sparse matrix, in time that follows its stored entries."""
 
 import functools
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,15 +18,25 @@ EXTENT_ROWS = 2**20  # in one task: longer float64 sums leave more rounding
 FAR = 1e3  # spreads from zero, at which a column's shift would cancel if it were taken out after the sums
 
 
+class _Prepared(NamedTuple):
+    """A pass, and what it was set up for. An iteration makes the same one at every step."""
+
+    stored_pass: Any
+    wanted: int
+    targets: int
+    basis: Basis | None
+    y: Table | None
+
+
 class SparseRows(Rows):
     """Polynomial terms are dense, so for them the parent class makes one block of rows dense at a time."""
 
-    __slots__ = ("_is_full", "_last_pass", "matrix")
+    __slots__ = ("_is_full", "_last", "matrix")
 
     def __init__(self, matrix: Any, y: Table | None, weights: Array | None, n_jobs: int | None) -> None:
         self.matrix = Compressed(matrix)
         self._is_full: Array | bool = False  # which columns have an entry in every row, once column_sums has seen
-        self._last_pass: tuple[tuple[int, int], Basis | None, Table | None, kernel.StoredPass] | None = None
+        self._last: _Prepared | None = None
         super().__init__(
             Table([Lazy(self.matrix.dense)], matrix.shape[0], matrix.shape[1], [matrix.dtype]), y, weights, n_jobs
         )
@@ -88,13 +98,13 @@ class SparseRows(Rows):
         """theta may have more rows than there are targets. Those are then zeros."""
         if basis is not None and basis.recipes is not None:
             return super()._pass(wanted, theta, basis, other)
-        theta, last = np.ascontiguousarray(theta), self._last_pass
-        if last and last[0] == (wanted, len(theta)) and last[1] is basis and last[2] is self.y:
-            return last[3].run(theta, other)
-        if kernel.reads_in_place(self._others()):
-            prepared = self._prepare(wanted, len(theta), basis, slice(0, self.n_rows), self.n_jobs)
-            self._last_pass = (wanted, len(theta)), basis, self.y, prepared
-            return prepared.run(theta, other)
+        theta, last = np.ascontiguousarray(theta), self._last
+        if last and last.wanted == wanted and last.targets == len(theta) and last.basis is basis and last.y is self.y:
+            return last.stored_pass.run(theta, other)
+        if self._has_y_and_weights_in_place:
+            stored_pass = self._prepare(wanted, len(theta), basis, slice(0, self.n_rows), self.n_jobs)
+            self._last = _Prepared(stored_pass, wanted, len(theta), basis, self.y)
+            return stored_pass.run(theta, other)
 
         def take(step: slice) -> Floats:
             its_other = other[step] if other is not None and wanted == kernel.RESIDUALS else other
@@ -102,13 +112,15 @@ class SparseRows(Rows):
 
         return add_up(take, list(self.only_y().steps(slice(0, self.n_rows))) or [slice(0, 0)], self.n_jobs)
 
-    def _others(self) -> list[Any]:
-        return ([] if self.y is None else self.y.parts) + ([] if self.weights is None else [self.weights])
+    @property
+    def _has_y_and_weights_in_place(self) -> bool:
+        y, weights = [] if self.y is None else self.y.parts, [] if self.weights is None else [self.weights]
+        return kernel.reads_in_place(y + weights)
 
     @property
-    def lies_ready(self) -> bool:
-        """Whether the entries by rows, y and the weights can all be read without a copy."""
-        return self.matrix.in_place and kernel.reads_in_place(self._others())
+    def needs_no_copy(self) -> bool:
+        """Whether the entries by rows, y and the weights can all be read where they lie."""
+        return self.matrix.in_place and self._has_y_and_weights_in_place
 
     def column_sums(self, basis: Basis) -> Floats:
         if basis.recipes is not None:

@@ -15,8 +15,9 @@ from fastgd._sources.table import Array
 from fastgd._sources.threads import MOST_ROWS, fold, share, split
 
 DENSE_SHARE = 0.1  # of the entries; a fuller matrix is summed faster as dense blocks
-PRODUCT_ROWS = 2**15  # in one running sum: more would add rounding, beyond the kernel's WIDE_NOISE in 106 bits
-BAND = 128
+EXACT_ROWS = 2**15  # in one running sum of 106 bits: more would add rounding, beyond the kernel's WIDE_NOISE
+FLOAT_ROWS = 2**21  # in one task in float64, whose long sums the kernel begins anew
+BAND = 256  # rows of the products that one task assembles: fewer would not repay a thread
 WHOLE_TOTAL = 2**21  # of a block's whole entries; more would leave their products with y short of 106 bits
 
 
@@ -57,12 +58,12 @@ class _Sums:
             norms = np.sqrt(corner.real.diagonal()) if self.is_exact else np.zeros(width)
             self._floats.add(panel(kernel.SPARSE_HEIGHT), block, *stored, self.edge, norms, growth)
 
-    def finish(self) -> "_Sums":
+    def finish(self) -> _Sums:
         if self._floats is not None:
             self.half, self._floats = self._floats.finish(), None
         return self
 
-    def absorb(self, other: "_Sums") -> None:
+    def absorb(self, other: _Sums) -> None:
         kernel.accumulate(self.corner, other.corner)
         kernel.accumulate(self.edge, other.edge)
         if self.half.dtype == np.complex128:
@@ -76,8 +77,8 @@ class _Sums:
         """Return the products of [1, X, y], given the places of the full columns there."""
         p, half = len(self.edge), self.half
         sums = half if half.dtype == np.complex128 else np.empty(half.shape, np.complex128)
-        tops = range(0, len(sums), BAND)[::-1]
-        share(lambda top: kernel.add_transpose(half, sums, top, top + BAND), tops, n_jobs if p > 500 else 1)
+        tops, threads = range(0, len(sums), BAND), n_jobs if p > 2 * BAND else 1
+        share(lambda top: kernel.add_transpose(half, sums, top, top + BAND), tops, threads)
         kernel.mirror(self.corner)
         sums[1 : 1 + p, full], sums[full, 1 : 1 + p] = self.edge, self.edge.T
         sums[full[:, None], full] = self.corner
@@ -95,22 +96,19 @@ def stored_products(rows: SparseRows, basis: Basis, *, exactly: bool) -> Product
     (full,), is_shifted, full_basis = is_full.nonzero(), is_full[1 : 1 + p], basis.select(is_full[1:])
     is_as_stored = len(full) == 1 + rows.n_targets and not basis.exponent[:p].any()
     factor = None if is_as_stored else np.ldexp(np.where(is_shifted, 0.0, 1.0), -basis.exponent[:p])
+    height = MOST_ROWS if is_as_stored and rows.needs_no_copy else min(rows.matrix.block_rows, MOST_ROWS)
 
     def work(task: slice) -> _Sums:
         sums, start = _Sums(p, len(is_full), len(full), exactly), task.start
         while start < task.stop:
-            height = MOST_ROWS if is_as_stored and rows.lies_ready else rows.matrix.block_rows
-            step = slice(
-                start, start := min(start + min(height, PRODUCT_ROWS if sums.is_exact else MOST_ROWS), task.stop)
-            )
-            stored = rows.matrix.by_rows(step)
+            step = slice(start, min(start + (min(height, EXACT_ROWS) if sums.is_exact else height), task.stop))
+            stored, start = rows.matrix.by_rows(step), step.stop
             block = rows.block_with([dense_columns(stored, is_shifted)], step)
             sums.add_block(block, stored if factor is None else kernel.scale_entries(*stored, factor), full_basis)
         return sums.finish()
 
     total: list[_Sums] = []
-    tasks = split(
-        rows.n_rows, 12 + entries * (4 + (8 if exactly else 1) * entries), p * p / 4, PRODUCT_ROWS if exactly else 2**21
-    )
+    row_cost = 12 + entries * (4 + (8 if exactly else 1) * entries)
+    tasks = split(rows.n_rows, row_cost, p * p / 4, EXACT_ROWS if exactly else FLOAT_ROWS)
     fold(work, tasks, lambda _, sums: total[0].absorb(sums) if total else total.append(sums), rows.n_jobs)
     return Products(total[0].assemble(full, rows.n_jobs), total[0].counted, basis, total[0].is_exact)

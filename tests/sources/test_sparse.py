@@ -383,6 +383,19 @@ def test_a_pass_without_y_or_weights_counts_each_row_once(store, n, targets, bui
         assert_allclose(gradient, theta @ X_b.T @ X_b, atol=1e-10)
 
 
+@pytest.mark.parametrize("dtype", [np.float64, np.int16])
+@pytest.mark.parametrize("targets", [1, 3])
+def test_csc_is_read_across_many_windows_and_tasks(dtype, targets, build):
+    rng, n = np.random.default_rng(12), 200_001
+    X = rng.integers(1, 9, (n, 6)) * (rng.random((n, 6)) < [0, 1e-4, 0.01, 0.3, 1, 1])
+    X[4096:-5000, -1] = 0
+    y, X_b = rng.normal(size=(n, targets)), np.column_stack([np.ones(n), X])
+    rows = read_rows(sparse.csc_array(X, dtype=dtype), y)
+    for theta in rng.normal(size=(2, targets, 7)):  # the second pass reuses the edges that the first one found
+        assert_allclose(rows.gradient(theta)[1], (X_b @ theta.T - y).T @ X_b, rtol=1e-10)
+    assert_allclose(rows.residuals(theta), X_b @ theta.T - y, atol=1e-13)
+
+
 @pytest.mark.parametrize("count", [1, 7])
 def test_whole_entries_get_106_bits_beside_any_full_column(count, build):
     rng, n = np.random.default_rng(10), 40_000
