@@ -166,6 +166,7 @@ def level_runs(points: Floats, runs: _Array, weights: Floats, way: Floats) -> No
 class Conjugate:
     direction: Floats
     gradient: Floats
+    gradient_squares: Floats
     done: bool
     def __init__(self, point: Floats, slope: Floats, tolerance: Floats, metric: Floats | None, memory: int) -> None: ...
     def step(self, bend: Floats) -> float | None: ...

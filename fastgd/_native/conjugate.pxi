@@ -3,26 +3,6 @@
 cdef double LEAST_CURVATURE = 1e-15  # of the greatest met; a direction that curves less is rounding
 
 
-cdef inline vec load_upto(const double* values, Py_ssize_t count) noexcept nogil:
-    return load(values) if count >= LANES else load_first(values, count)
-
-
-cdef inline double inner(const double* a, const double* b, Py_ssize_t length) noexcept nogil:
-    """Return a @ b, for arrays that have no padding."""
-    cdef Py_ssize_t k, i = 0
-    cdef vec sums[4]  # so that no addition waits for the last
-    for k in range(4):
-        sums[k] = splat(0)
-    while i + 4 * LANES <= length:
-        for k in range(4):
-            sums[k] = multiply_add(load(a + i + k * LANES), load(b + i + k * LANES), sums[k])
-        i += 4 * LANES
-    while i < length:
-        sums[0] = multiply_add(load_upto(a + i, length - i), load_upto(b + i, length - i), sums[0])
-        i += LANES
-    return total((sums[0] + sums[1]) + (sums[2] + sums[3]))
-
-
 def inner_product(const double[::1] a, const double[::1] b):
     """BLAS would wake its own threads for this, which then spin beside the next pass."""
     require(a.shape[0] == b.shape[0])
@@ -30,14 +10,16 @@ def inner_product(const double[::1] a, const double[::1] b):
 
 
 def level_runs(double[:, ::1] points, const Py_ssize_t[:, ::1] runs, const double[::1] weights, const double[::1] way):
-    """Move each point back along `way` in each run (start, stop), by its inner product with the weights there."""
-    cdef Py_ssize_t k, run, start, count
-    require(runs.shape[1] == 2 and points.shape[1] == weights.shape[0] == way.shape[0])
+    """Move the slopes that end each point back along `way`, in each run (start, stop) by their weighted sum there."""
+    cdef Py_ssize_t k, run, start, count, first = points.shape[1] - weights.shape[0]
+    cdef double* slopes
+    require(runs.shape[1] == 2 and first >= 0 and weights.shape[0] == way.shape[0])
     for run in range(runs.shape[0]):
         start, count = runs[run, 0], runs[run, 1] - runs[run, 0]
-        require(0 <= start < start + count <= points.shape[1])
+        require(0 <= start < start + count <= weights.shape[0])
         for k in range(points.shape[0]):
-            add_scaled(&points[k, start], -inner(&points[k, start], &weights[start], count), &way[start], count)
+            slopes = &points[k, first + start]
+            add_scaled(slopes, -inner(slopes, &weights[start], count), &way[start], count)
 
 
 @cython.final
@@ -48,6 +30,7 @@ cdef class Conjugate:
     """
 
     cdef readonly cnp.ndarray direction, gradient
+    cdef readonly cnp.ndarray gradient_squares  # for each target, times any metric
     cdef double[:, ::1] point, slope, heading  # the last two are the memory of `gradient` and `direction`
     cdef double[:, :, ::1] seen
     cdef const double[::1] metric
@@ -66,11 +49,11 @@ cdef class Conjugate:
         require(self.slope.shape[0] == tolerance.shape[0] == targets and self.slope.shape[1] == size)
         require(metric is None or metric.shape[0] == size)
         self.seen = new_matrix(targets * memory, size, cnp.NPY_DOUBLE).reshape(targets, memory, size)
-        self.squares, self.steepest, self.goal = new_matrix(3, targets, cnp.NPY_DOUBLE)
+        self.gradient_squares, self.squares, self.steepest, self.goal = new_matrix(4, targets, cnp.NPY_DOUBLE)
         self.measured, self.unfinished = new_vector(size, cnp.NPY_DOUBLE), new_vector(targets, cnp.NPY_UINT8)
         for k in range(targets):
             self.squares[k] = inner(&self.slope[k, 0], &self.slope[k, 0], size)
-            self.goal[k] = tolerance[k] ** 2 * self.squares_in_metric(k)
+            self.goal[k] = tolerance[k] ** 2 * self.measure(k)
             self.unfinished[k] = self.squares[k] > 0
 
     @property
@@ -113,7 +96,7 @@ cdef class Conjugate:
         for i in range(min(self.remembered + 1, self.seen.shape[1])):
             add_scaled(slope, -inner(&self.seen[k, i, 0], slope, size), &self.seen[k, i, 0], size)
         self.squares[k] = inner(slope, slope, size)
-        self.unfinished[k] = self.squares_in_metric(k) > self.goal[k]
+        self.unfinished[k] = self.measure(k) > self.goal[k]
         self.turn(k, self.squares[k] / previous)
 
     cdef void turn(self, Py_ssize_t k, double share) noexcept nogil:
@@ -124,13 +107,17 @@ cdef class Conjugate:
         for j in range(self.size):
             heading[j] = share * heading[j] - slope[j]
 
-    cdef double squares_in_metric(self, Py_ssize_t k) noexcept nogil:
-        if self.metric is None:
-            return self.squares[k]
+    cdef double measure(self, Py_ssize_t k) noexcept nogil:
+        """Set and return one of `gradient_squares`."""
         cdef Py_ssize_t j
+        cdef double squares = self.squares[k]
         cdef double* measured = &self.measured[0]
         cdef const double* slope = &self.slope[k, 0]
-        cdef const double* metric = &self.metric[0]
-        for j in range(self.size):
-            measured[j] = slope[j] * metric[j]
-        return inner(measured, measured, self.size)
+        cdef const double* metric
+        if self.metric is not None:
+            metric = &self.metric[0]
+            for j in range(self.size):
+                measured[j] = slope[j] * metric[j]
+            squares = inner(measured, measured, self.size)
+        (<double*>self.gradient_squares.data)[k] = squares
+        return squares

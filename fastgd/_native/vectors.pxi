@@ -51,3 +51,23 @@ cdef inline void add_scaled(double* out, double factor, const double* values, Py
     cdef Py_ssize_t i
     for i in range(length):
         out[i] += factor * values[i]
+
+
+cdef inline vec load_upto(const double* values, Py_ssize_t count) noexcept nogil:
+    return load(values) if count >= LANES else load_first(values, count)
+
+
+cdef inline double inner(const double* a, const double* b, Py_ssize_t length) noexcept nogil:
+    """Return a @ b, for arrays that have no padding."""
+    cdef Py_ssize_t k, i = 0
+    cdef vec sums[4]  # so that no addition waits for the last
+    for k in range(4):
+        sums[k] = splat(0)
+    while i + 4 * LANES <= length:
+        for k in range(4):
+            sums[k] = multiply_add(load(a + i + k * LANES), load(b + i + k * LANES), sums[k])
+        i += 4 * LANES
+    while i < length:
+        sums[0] = multiply_add(load_upto(a + i, length - i), load_upto(b + i, length - i), sums[0])
+        i += LANES
+    return total((sums[0] + sums[1]) + (sums[2] + sums[3]))

@@ -6,7 +6,8 @@ columns keep the user's units.
 """
 
 import itertools
-from typing import Any, NamedTuple
+import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -40,8 +41,9 @@ NO_LIMITS = Limits()
 
 
 def solve_iteratively(rows: SparseRows, problem: Problem, limits: Limits) -> Solution:
+    rows.matrix.hold_by_rows_if_small()
     search = _Search(rows, problem, limits)
-    may_be_unique = np.min(problem.alpha) > 0 or np.count_nonzero(search.ranges) <= rows.n_rows - problem.fit_intercept
+    may_be_unique = np.min(problem.alpha) > 0 or not search.is_wide
     return (may_be_unique and search.standardised()) or search.in_users_units()
 
 
@@ -50,7 +52,9 @@ class _Search:
         self._rows, self._problem = rows, problem
         p, self._extent = rows.X.n_columns, (extent := measure_extent(rows))
         self._standard = scaled_coordinates(extent, p, "std", problem)
-        self.ranges = np.maximum(extent.range, 0 if problem.fit_intercept else abs(extent.mean))[:p]
+        self._ranges = np.maximum(extent.range, 0 if problem.fit_intercept else abs(extent.mean))[:p]
+        self._varies = self._ranges > 0
+        self.is_wide = np.count_nonzero(self._varies) > rows.n_rows - problem.fit_intercept
         self._y_mean, y_size = extent.mean[p:], np.hypot(extent.mean[p:], extent.std[p:])
         self._y_exponent = exponent_of(y_size)
         self._most_steps = limits.max_iter or 1000 + 4 * min(rows.n_rows, p)
@@ -59,12 +63,19 @@ class _Search:
         if not problem.fit_intercept:  # it then holds y's offset, which says nothing of the slopes
             self._share = np.maximum(extent.std[p:] / np.where(y_size > 0, y_size, 1), LEAST_SHARE)
 
-    def _coordinates(self, spread: Floats, y_exponent: Any) -> Coordinates:
-        spread = np.where(self.ranges > 0, spread, np.inf)  # so constant columns never move
-        return Coordinates(self._standard.centre, spread, y_exponent[:, None], self._problem.fit_intercept)
+    def _usual_range(self) -> float:
+        return float(np.median(self._ranges[self._varies])) if self._varies.any() else 1.0
+
+    def _coordinates(self, spread: Floats) -> Coordinates:
+        spread = np.where(self._varies, spread, np.inf)  # so constant columns never move
+        return Coordinates(self._standard.centre, spread, self._y_exponent[:, None], self._problem.fit_intercept)
+
+    def _metric(self, spread: Floats) -> Floats:
+        """Return the factors that turn a gradient on columns of this spread into that on standardised ones."""
+        return np.append(1, np.where(self._varies, spread / self._standard.spread, 0))[self._standard.first :]
 
     def _start(self) -> Floats:
-        point = np.zeros((self._rows.n_targets, self._problem.fit_intercept + len(self.ranges)))
+        point = np.zeros((self._rows.n_targets, self._problem.fit_intercept + len(self._ranges)))
         if self._problem.fit_intercept:
             point[:, 0] = np.ldexp(self._y_mean, -self._y_exponent)
         return point
@@ -74,57 +85,61 @@ class _Search:
 
         A probe tells: one more target, all zeros, whose slopes start at random. They vanish unless some direction is
         flat, and on their way they show how little J curves. One-hot sets are the usual flat directions, but they are
-        known beforehand, and so are left out.
+        known beforehand, and so are left out. A large enough penalty leaves nothing to probe for.
+
+        In wide data, only the penalty curves J along most directions. It curves them alike, and so costs few steps, if
+        the columns that are smaller than a row all keep one unit.
         """
-        rows, problem, alpha, p = self._rows, self._problem, self._problem.alpha, len(self.ranges)
-        coordinates, point = self._coordinates(self._standard.spread, self._y_exponent), self._start()
-        widest = self._standard.spread.max(where=self.ranges > 0, initial=0)
+        rows, problem, alpha, p = self._rows, self._problem, self._problem.alpha, len(self._ranges)
+        spread, point, metric = self._standard.spread, self._start(), None
+        if self.is_wide:
+            spread = np.hypot(spread, self._usual_range() * math.sqrt(rows.matrix.row_entries / rows.n_rows))
+            metric = self._metric(spread)
+        widest = spread.max(where=self._varies, initial=0)
         assured = (np.sqrt(np.min(alpha)) / self._extent.root_weight / widest) ** 2 if widest else 1.0
         if assured < ASSURED:
             problem = problem._replace(alpha=alpha if isinstance(alpha, float) else np.append(alpha, alpha.min()))
             point = np.vstack([point, np.zeros(point.shape[1])])
-            point[-1, -p:] = np.random.default_rng(0).uniform(-1, 1, p) * (self.ranges > 0)
+            point[-1, -p:] = np.random.default_rng(0).uniform(-1, 1, p) * self._varies
+        coordinates = self._coordinates(spread)
         sets = find_sets(rows, self._extent) if problem.fit_intercept else np.zeros(p, np.intp)
-        known = FlatDirections(
-            np.append(0, sets)[coordinates.first :], np.append(1, coordinates.spread)[coordinates.first :]
-        )
-        objective = OnRows(rows, problem, coordinates, self._extent)
-        if count := self._settle(objective, known, point := known.removed(point), assured):
+        objective, known = OnRows(rows, problem, coordinates, self._extent), FlatDirections(sets, coordinates.spread)
+        if count := self._settle(objective, known, point := known.removed(point), metric, assured):
             return Solution(coordinates.to_theta(known.shortest(point[: rows.n_targets])), "sparse_cg", n_iter=count)
         return None
 
-    def _settle(self, objective: OnRows, known: FlatDirections, point: Floats, assured: float) -> int:
+    def _settle(
+        self, objective: OnRows, known: FlatDirections, point: Floats, metric: Floats | None, assured: float
+    ) -> int:
         """Move the targets to their optimum and any probe, which is last, to zero. Return the steps, or 0 on failure.
 
-        J is taken at the shortest slopes, so that the known directions cost no steps, even under a penalty.
+        J is taken at the shortest slopes, so that the known directions cost no steps, even under a penalty. Without a
+        probe, the least curvature is the one that is `assured`.
         """
         slope, strictest = objective.measure(known.shortest(point))[1], min(self._tolerance, ACCURACY * FLAT) / 2
-        targets, is_penalised = self._rows.n_targets, np.any(self._problem.alpha)
-        steps = kernel.Conjugate(point, slope, strictest * np.append(self._share, 1)[: len(point)], None, 0)
-        first, is_probing = self._share * _lengths(slope[:targets]), len(point) > targets
-        flattest = 1.0 if is_probing else assured
+        steps = kernel.Conjugate(point, slope, strictest * np.append(self._share, 1)[: len(point)], metric, 0)
+        squares, is_penalised = steps.gradient_squares[: self._rows.n_targets], np.any(self._problem.alpha)
+        first, has_probe = self._share**2 * squares, len(point) > len(squares)
+        flattest = 1.0 if has_probe else assured
         for count in range(1, self._most_steps + 1):
-            direction = known.shortest(steps.direction) if is_penalised else steps.direction
-            if steps.step(objective.curve(direction)) is None and is_probing:
-                break
-            if is_probing and (left := kernel.inner_product(point[-1], point[-1])) > PROBE_LEFT**2:
-                if (flattest := min(flattest, kernel.inner_product(point[-1], steps.gradient[-1]) / (2 * left))) < FLAT:
-                    break
-            elif (_lengths(steps.gradient[:targets]) <= min(self._tolerance, ACCURACY * flattest) * first).all():
+            change = steps.step(objective.curve(known.shortest(steps.direction) if is_penalised else steps.direction))
+            if has_probe and (left := kernel.inner_product(point[-1], point[-1])) > PROBE_LEFT**2:
+                flattest = min(flattest, kernel.inner_product(point[-1], steps.gradient[-1]) / (2 * left))
+            elif (squares <= min(self._tolerance, ACCURACY * flattest) ** 2 * first).all():
                 return count
+            if change is None or flattest < FLAT:
+                break
         return 0
 
     def in_users_units(self) -> Solution:
-        rows, problem, ranges, std = self._rows, self._problem, self.ranges, self._standard.spread
-        usual = np.median(ranges[ranges > 0]) if ranges.any() else 1.0
+        rows, problem, ranges, usual = self._rows, self._problem, self._ranges, self._usual_range()
         ratio = TOLERATED_RATIO if rows.n_rows > len(ranges) else TOLERATED_WHEN_WIDE
-        spread = np.where((ranges > usual * ratio) | (ranges < usual / ratio), std, usual)
+        spread = np.where((ranges > usual * ratio) | (ranges < usual / ratio), self._standard.spread, usual)
         spread = np.maximum(spread, np.sqrt(np.max(problem.alpha)) / self._extent.root_weight)
-        coordinates = self._coordinates(spread, self._y_exponent)
+        coordinates = self._coordinates(spread)
         objective, point = OnRows(rows, problem, coordinates, self._extent), self._start()
         slope = objective.measure(point)[1]
-        metric = np.append(1, np.where(ranges > 0, spread / std, 0))[coordinates.first :]
-        steps = conjugate_steps(objective, point, slope, self._tolerance * self._share, metric=metric)
+        steps = conjugate_steps(objective, point, slope, self._tolerance * self._share, metric=self._metric(spread))
         count, done = 0, not slope.any()
         for step in itertools.islice(steps, self._most_steps):
             count, (point, _, done) = count + 1, step
@@ -133,7 +148,3 @@ class _Search:
             "dependent or max_iter is low. Add a penalty with Ridge, raise max_iter, or call fit_normal."
         )
         return Solution(coordinates.to_theta(point), "sparse_cg", n_iter=count, shortfall=None if done else shortfall)
-
-
-def _lengths(vectors: Floats) -> Floats:
-    return np.sqrt([kernel.inner_product(vector, vector) for vector in vectors])

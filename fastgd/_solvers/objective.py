@@ -146,7 +146,9 @@ class OnRows:
             theta[:, 0] -= np.einsum("tj,j->t", theta, centre)
         squares, products = rows.gradient(theta, basis)
         slope = (products if centre is None else products - products[:, :1] * centre) * self._gains
-        return squares, slope + self._stiffness * point if self._is_penalised else slope
+        if self._is_penalised:
+            slope += np.multiply(self._stiffness, point, out=theta)
+        return squares, slope
 
 
 def _can_scale_theta_instead(coordinates: Coordinates, extent: Extent) -> bool:

@@ -15,14 +15,14 @@ def find_sets(rows: Rows, extent: Extent) -> Array:
     """Return each column's set, counted from 1, or 0 if it has none. The means suggest them, and one pass confirms."""
     p = rows.X.n_columns
     mean = extent.mean[:p]
-    is_indicator = (extent.range[:p] == 1) & (mean > 0) & (mean < 1)
-    shares = np.append(0, np.cumsum(mean * is_indicator))
-    ends = np.searchsorted(shares, shares + (1 - SLACK)).clip(max=p)
+    (indicators,) = ((extent.range[:p] == 1) & (mean > 0) & (mean < 1)).nonzero()
+    shares = np.cumulative_sum(mean[indicators], include_initial=True)
+    ends = np.searchsorted(shares, shares + (1 - SLACK)).clip(max=len(indicators))
     sets, count, end = np.zeros(p, np.intp), 0, 0
     for start in np.flatnonzero(abs(shares[ends] - shares - 1) < SLACK).tolist():
         if start >= end:
             count, end = count + 1, ends[start]
-            sets[start:end] = count * is_indicator[start:end]
+            sets[indicators[start:end]] = count
     return sets if count and _add_up_to_one(rows, sets, count) else np.zeros_like(sets)
 
 
@@ -40,7 +40,6 @@ class FlatDirections:
     """
 
     def __init__(self, sets: Array, spread: Floats) -> None:
-        """Both begin with an entry for any intercept."""
         (members,) = sets.nonzero()
         (firsts,) = np.diff(sets[members], prepend=0).nonzero()
         self._runs = np.column_stack([members[firsts], members[np.roll(firsts, -1) - 1] + 1])

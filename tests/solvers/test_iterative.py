@@ -63,6 +63,16 @@ def test_uneven_one_hot_sets_take_few_steps(alpha):
     assert Ridge(alpha).fit(X, np.random.default_rng(6).normal(size=ROWS)).n_iter_ < 20
 
 
+@pytest.mark.parametrize("alpha", [0.1, 1, 100])
+def test_wide_counts_of_words_take_fewer_steps_than_there_are_rows(alpha):
+    rng = np.random.default_rng(7)
+    X = rng.poisson(rng.lognormal(2.5, 0.6, (400, 1)) / np.arange(1, 3001)).astype(float)
+    y = X @ rng.normal(size=3000) + rng.normal(size=400)
+    model = Ridge(alpha).fit(sparse.csr_array(X), y)
+    assert model.n_iter_ < 400
+    assert theta_error(model._theta, Ridge(alpha).fit(X, y)._theta, X, y) < 1e-8
+
+
 @pytest.mark.parametrize("value", [0, 0.1, 1e12 / 3])
 def test_a_constant_target_gets_no_slopes(value):
     X = sparse.csr_array(np.hstack([levels(140, 2), levels(9, 4)]))
