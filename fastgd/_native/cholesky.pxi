@@ -1,7 +1,8 @@
 # The float64 factor of a Gram matrix. It tells how well float64 serves the data, and solves the usual, regular case.
 
 cdef enum:
-    TASK_COLUMNS = (31 // STRIP + 1) * STRIP  # more would take fewer calls, and leave more for one thread alone
+    TASK_COLUMNS = (31 // STRIP + 1) * STRIP  # more would reuse the cache better, and leave more to one thread
+    THREAD_COLUMNS = 90  # for each thread; with fewer, they would mostly wait for each other
     CLEARANCE = 16  # how far the least eigenvalue must exceed a floor, since it is only an estimate
 
 
@@ -11,7 +12,7 @@ cdef class Cholesky:
     """The factor U of the first `size` columns of a Gram matrix, scaled to a unit diagonal: gram = U.T @ U.
 
     A column is passed over if it is `barred`, or if earlier ones leave less than `threshold` of it unexplained. Later
-    columns, the targets, are only measured. `fold` is `threads.fold` without its last argument, or None.
+    columns, the targets, are only measured.
     """
 
     cdef const pair[:, ::1] gram
@@ -21,19 +22,17 @@ cdef class Cholesky:
     cdef double* inverse  # of the factor's diagonal, and zero for a column that was passed over
     cdef double* unexplained
     cdef double* work
-    cdef Py_ssize_t size, finished
+    cdef Py_ssize_t size
+    cdef atomic_long finished  # columns
     cdef double threshold
     cdef readonly Py_ssize_t rank
     cdef readonly double smallest  # an estimate of the least eigenvalue of the columns that were kept
     cdef readonly Py_ssize_t weakest  # the column that takes the greatest part in that direction
     cdef readonly double amplification  # by how much that column's coefficient magnifies an error in the sums
 
-    def __init__(self, const pair[:, ::1] gram, Py_ssize_t size, double threshold, fold, barred):
+    def __init__(self, const pair[:, ::1] gram, Py_ssize_t size, double threshold, n_jobs, barred=()):
         self.prepare(gram, size, threshold, barred)
-        if fold is not None:
-            fold(self._begin, range(0, gram.shape[0], <int>TASK_COLUMNS), self._finish)
-        with nogil:
-            self.complete()
+        self.complete(n_jobs)
 
     cdef int prepare(self, const pair[:, ::1] gram, Py_ssize_t size, double threshold, barred) except -1:
         cdef Py_ssize_t j, width = gram.shape[0], padded = round_up(width, STRIP)
@@ -55,28 +54,29 @@ cdef class Cholesky:
             self.inverse[j] = 0
         return 0
 
-    cdef int complete(self) except -1 nogil:
-        cdef Py_ssize_t work = 0
-        while self.finished < self.gram.shape[0]:
-            self.fill(self.finished, 0, self.finished + TASK_COLUMNS)
-            self.finished += TASK_COLUMNS
-            pause(&work, self.finished * self.finished * TASK_COLUMNS)
-        self.probe()
+    cdef int complete(self, n_jobs) except -1:
+        cdef Py_ssize_t task, width = self.gram.shape[0], tasks = (width - 1) // TASK_COLUMNS + 1
+        cdef Cut cut = Cut(width, width * width / 100.0, 1, tasks, 1, width // THREAD_COLUMNS)
+        if cut.threads < 2:
+            for task in range(tasks):  # so brief that letting go of the GIL would show
+                self.do_task(task * TASK_COLUMNS)
+            self.probe()
+        else:
+            cut.threads = min(cut.threads, <Py_ssize_t>thread_count(n_jobs))
+            share_lap([Factoring(self) for _ in range(cut.threads)], &cut, 0)
+            with nogil:
+                self.probe()
         return 0
 
-    def _begin(self, Py_ssize_t first):
-        """Work out as many rows of a task's columns as the tasks that have finished allow, and return how many."""
+    cdef void do_task(self, Py_ssize_t first) noexcept nogil:
+        """Work out a task's columns, as far down as the tasks that have finished allow, until all before it have."""
         cdef Py_ssize_t top, bottom = 0
-        while bottom < self.finished:
+        while bottom < first:
             top, bottom = bottom, self.finished
-            with nogil:
-                self.fill(first, top, bottom)
-        return bottom
-
-    def _finish(self, Py_ssize_t first, Py_ssize_t top):
-        """Work out the rest. `fold` calls this in order, while other threads begin later tasks."""
-        with nogil:
-            self.fill(first, top, first + TASK_COLUMNS)
+            if top == bottom:
+                sched_yield()
+            self.fill(first, top, bottom)
+        self.fill(first, first, first + TASK_COLUMNS)
         self.finished = first + TASK_COLUMNS
 
     cdef void fill(self, Py_ssize_t first, Py_ssize_t top, Py_ssize_t bottom) noexcept nogil:
@@ -225,3 +225,18 @@ cdef class Cholesky:
             if self.scale[j] and not (self.inverse[j] and self.smallest > CLEARANCE * floor[j] * self.scale[j] ** 2):
                 return False
         return True
+
+
+@cython.final
+@cython.no_gc
+cdef class Factoring(Hand):
+    cdef Cholesky factor
+    cdef Py_ssize_t work
+
+    def __cinit__(self, Cholesky factor):
+        self.factor = factor
+
+    cdef int do(self, Py_ssize_t task, Py_ssize_t start, Py_ssize_t stop) except -1 nogil:
+        cdef Py_ssize_t first = task * TASK_COLUMNS
+        self.factor.do_task(first)
+        return pause(&self.work, first * first * TASK_COLUMNS)  # only now, since later tasks wait for this one

@@ -5,7 +5,7 @@ from libc.float cimport DBL_EPSILON
 cdef enum:
     EXACT_VALUES = 262_144  # that corrections in 106 bits read in the time of the general route's overhead
     MANY_COLUMNS = 128  # beyond, such a correction costs less than summing the products again
-    FEW_DEPENDENT = 8  # columns for each dependent one; with fewer, correcting each costs more than products in 106 bits
+    FEW_DEPENDENT = 8  # columns for each dependent one; with fewer, correcting each costs more than summing again
 
 cdef double LEAST_SPREAD = 1e-3  # of a column's norm: one with less, such as the ones, counts as having this much
 

@@ -26,7 +26,7 @@ def short_descent(X, y, cnp.ndarray start, options, basis, double least_pivot):
     while (measured := short_pass(theta, X, y, 0.0, LOSS_AND_GRADIENT)) is not None:
         J, slope = measured
         if stop == LEVEL or steps == options.n_iters:
-            gap = gap_by_factor(sums, slope, least_pivot) * n
+            gap = Cholesky(products, 1 + p, least_pivot, 1, (0,)).gain(slope) * n
             return (theta, steps, stop == LEVEL, J, gap) if gap < INFINITY else None
         if steps == most:
             break
@@ -35,10 +35,3 @@ def short_descent(X, y, cnp.ndarray start, options, basis, double least_pivot):
         if stop == ROSE:
             break
     return None
-
-
-cdef double gap_by_factor(const pair[:, ::1] sums, slope, double least_pivot) except -1:
-    cdef Cholesky factor = Cholesky.__new__(Cholesky)
-    factor.prepare(sums, sums.shape[0] - 1, least_pivot, (0,))
-    factor.complete()
-    return factor.gain(slope)

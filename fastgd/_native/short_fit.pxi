@@ -170,7 +170,7 @@ cdef class ShortFit:
     cdef bint factorise(self, const pair[:, ::1] gram) except -1:
         """Tell whether the factor serves."""
         self.factor.prepare(gram, self.scaling.size, 0, ())
-        self.factor.complete()
+        self.factor.complete(1)
         if self.recipes is not None and self.factor.rank < self.scaling.size:
             return False  # a term of zeros has a say in the raw slopes
         return self.factor.is_above(<double*>self.floor.data) and self.factor.amplification <= self.amplification

@@ -9,7 +9,7 @@ from fastgd._native.wide import Floats, Wide
 from fastgd._solvers.gram import REGULAR
 from fastgd._solvers.problem import Geometry, Problem, Solution
 from fastgd._sources.basis import exponent_of
-from fastgd._sources.precision import AMPLIFICATION, cholesky
+from fastgd._sources.precision import AMPLIFICATION
 from fastgd._sources.products import exact_products, float_products, plain_basis
 from fastgd._sources.rows import Rows
 from fastgd._sources.table import FLOAT64, Array, Table
@@ -18,7 +18,7 @@ MOST_VALUES = 2**19  # of X, times the targets; more would be too many to conver
 MOST_ROWS = 2**18  # of a larger X that is tall, since y may be converted
 MOST_COLUMNS = 4000  # of a larger X that is nearly square, since Ctrl-C waits for a correction
 MOST_WORK = 2**32  # rows × columns² in one call to the kernel; Ctrl-C may wait for half of them
-NEARLY_SQUARE = 2  # columns for each row, up to which X may have so many dependent ones that the rest are tall
+NEARLY_SQUARE = 2  # columns for each row; up to here a copy is no larger than moments, and few may be independent
 LEAST_WEIGHT = 1e-120  # and its inverse the most; beyond, the singular values could leave float64's range
 
 
@@ -60,7 +60,7 @@ def _as_lines(rows: Rows) -> Array | None:
     if type(rows) is not Rows or n > MOST_ROWS:
         return None
     is_small = n * p * rows.n_targets <= MOST_VALUES
-    is_square = n < p <= NEARLY_SQUARE * n and p <= MOST_COLUMNS  # so a copy is no larger than its moments
+    is_square = n < p <= NEARLY_SQUARE * n and p <= MOST_COLUMNS
     if kernel.height_in_place(X.parts) and X.parts[0].ndim == 2:
         return X.parts[0] if is_small or is_square or (p <= n and n * p * p <= MOST_WORK) else None
     return np.array(X.dense(slice(None)), order="F") if is_small or is_square else None
@@ -92,7 +92,7 @@ def _factorise(X: Array, y: list[Array], size: int, less_the_first: bool, n_jobs
         sums = kernel.plain_products(([X], y, None), n, len(y), basis, n_jobs)
     elif not kernel.is_well_placed(sums := float_products(_as_rows(X, y, n_jobs), basis).sums, False):
         sums = None
-    factor = None if sums is None else cholesky(sums, 1 + size, REGULAR, n_jobs, (0,))
+    factor = None if sums is None else kernel.Cholesky(sums, 1 + size, REGULAR, n_jobs, (0,))
     return sums, factor if factor and factor.smallest > REGULAR else None
 
 

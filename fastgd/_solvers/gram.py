@@ -8,7 +8,6 @@ import numpy as np
 from fastgd._native import kernel
 from fastgd._native.wide import Floats, Wide
 from fastgd._sources.dependent import on_grid
-from fastgd._sources.precision import cholesky
 from fastgd._sources.table import Array
 
 REGULAR = 1e-11  # the least scaled eigenvalue at which a float64 factor still gains digits quickly
@@ -20,7 +19,7 @@ NEAR_GRID = 1e-9  # how far from round a float64 coefficient may lie and still b
 
 
 def factorise(gram: Wide, size: int, n_jobs: int | None) -> Any:
-    return cholesky(gram.pairs, size, REGULAR, n_jobs)
+    return kernel.Cholesky(gram.pairs, size, REGULAR, n_jobs)
 
 
 def is_regular(factor: Any, floor: Floats) -> bool:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from fastgd._native.wide import Floats
-from fastgd._solvers.corrected import meet_few_rows
+from fastgd._solvers.corrected import meet_few_rows, solve_as_given
 from fastgd._solvers.descent import descend_on_moments, descend_on_rows
 from fastgd._solvers.direct import lost_columns, solve
 from fastgd._solvers.dual import solve_dual
@@ -76,11 +76,16 @@ def follow_textbook(rows: Rows, options: Options) -> tuple[Floats, str | None]:
     terms = terms_of(p := rows.X.n_columns)
     if _descends_on_rows(rows, terms, options):
         return descend_as_given(rows, options, None)
+
+    def optimum() -> Floats:
+        theta = solve_as_given(rows)
+        return fit_exactly(rows, terms, AS_GIVEN).theta[0, 1:] if theta is None else theta
+
     cost = hessian_cost(p) if type(rows) is Rows else p / COLUMNS_PER_PASS - 1  # of the products, in steps
     is_worth_products = options.method == "coordinate" or options.n_iters > cost
     suits_moments = type(rows) is not Rows or (p <= NARROW and rows.n_rows * p > LONG)
     if not (is_worth_products and suits_moments):
-        return descend_as_given(rows, options, lambda: fit_exactly(rows, terms, AS_GIVEN))
+        return descend_as_given(rows, options, optimum)
     solution = fit_by_descent(rows, terms, AS_GIVEN, options)
     return solution.theta[0, 1:], solution.shortfall
 

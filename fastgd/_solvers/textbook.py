@@ -10,18 +10,17 @@ from fastgd._native import kernel
 from fastgd._native.wide import Floats, Pairs
 from fastgd._solvers.objective import allow_overflow
 from fastgd._solvers.options import Options
-from fastgd._solvers.problem import AS_GIVEN, Solution
+from fastgd._solvers.problem import AS_GIVEN
 from fastgd._solvers.shortfall import LEAST_SPREAD, End, Gap, gap_between, judge, scout, scout_scaled, spread_of_y
 from fastgd._solvers.stepping import Walk
 from fastgd._sources.extent import measure_extent
-from fastgd._sources.precision import cholesky
 from fastgd._sources.products import float_products, plain_basis
 from fastgd._sources.rows import BLOCK_VALUES, Rows
 from fastgd._sources.table import FLOAT64, Table
 
 HELD_WHOLE = 2**19  # values of an X or y that is converted whole, for the short paths
 COLUMNS_PER_STEP = 16  # the Hessian costs about one step for this many columns: 10 if X is in the cache, else 25
-BRIEF_PRODUCTS = 2**17  # rows × columns², up to which it costs a long descent little to have been tried as a brief one
+BRIEF_PRODUCTS = 2**20  # about rows × columns²; up to here, a long descent loses little by being tried as a brief one
 TRIAL_STEPS = 2  # on the rows, between looks at whether the Hessian would pay; the fewest that show a trend
 LEAST_PIVOT = 1e-6  # of its column's squares; from a Hessian with a smaller one, the gap may be rounding
 STIFF_STEPS = 3  # conjugate steps that get past a few steep directions, which hide the gap from the last move
@@ -81,7 +80,7 @@ class AsGiven:
         sums = _products(_sample(rows, stride)) if self.hessian is None else self._sums
         if not sums.real.diagonal()[1:size].min() > 1e-290:  # lost to underflow
             return math.inf
-        return cholesky(sums, size, LEAST_PIVOT, rows.n_jobs, barred=[0]).gain(slope) * rows.n_rows
+        return kernel.Cholesky(sums, size, LEAST_PIVOT, rows.n_jobs, barred=[0]).gain(slope) * rows.n_rows
 
 
 def _products(rows: Rows) -> Pairs:
@@ -116,7 +115,7 @@ def hessian_cost(columns: int) -> float:
 def descend_briefly(rows: Rows, options: Options) -> tuple[Floats, str | None] | None:
     """Return what `descend_as_given` would, if X is small and a few steps end the descent."""
     n, p = rows.n_rows, rows.X.n_columns
-    if type(rows) is not Rows or options.callback is not None or p > n or n * (p + 2) ** 2 > BRIEF_PRODUCTS:
+    if type(rows) is not Rows or options.callback is not None or p > n or n * (p + 8) ** 2 > BRIEF_PRODUCTS:
         return None
     assert rows.y is not None
     X, y = _whole(rows.X), _whole(rows.y)
@@ -127,7 +126,7 @@ def descend_briefly(rows: Rows, options: Options) -> tuple[Floats, str | None] |
     return theta, judge(end, _y_spread(rows), lambda _, exponent: Gap(math.ldexp(gap, -2 * exponent), True))
 
 
-def descend_as_given(rows: Rows, options: Options, optimum: Callable[[], Solution] | None) -> tuple[Floats, str | None]:
+def descend_as_given(rows: Rows, options: Options, optimum: Callable[[], Floats] | None) -> tuple[Floats, str | None]:
     """Return the last theta, and the warning if it falls short. Without an `optimum`, a shortfall is scouted for."""
     objective, n, p = AsGiven(rows), rows.n_rows, rows.X.n_columns
     cost = hessian_cost(p) if type(rows) is Rows and p <= n else math.inf
@@ -158,7 +157,7 @@ def descend_as_given(rows: Rows, options: Options, optimum: Callable[[], Solutio
                     return Gap(0, False)
             if (gap := objective.newtons_gain(slope, 1)) < math.inf:
                 return Gap(gap, True)
-        return gap_between(objective, walk.point, optimum().theta[:, 1:], exponent)
+        return gap_between(objective, walk.point, optimum(), exponent)
 
     end = End(options, walk.steps, stopped, walk.loss)
     return walk.point[0], None if options.epsilon == 0 else judge(end, _y_spread(rows), find_gap)

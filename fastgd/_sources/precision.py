@@ -1,13 +1,8 @@
 """Sum the products of the columns in float64, then again in 106 bits wherever float64 was not enough."""
 
-import functools
-from collections.abc import Sequence
-from typing import Any
-
 import numpy as np
 
 from fastgd._native import kernel
-from fastgd._native.wide import Pairs
 from fastgd._sources.basis import Basis
 from fastgd._sources.dependent import resum_dependent
 from fastgd._sources.products import Products, exact_products, float_products
@@ -15,20 +10,13 @@ from fastgd._sources.rows import Rows
 from fastgd._sources.sparse import SparseRows
 from fastgd._sources.sparse_products import stored_products, suits_stored_products
 from fastgd._sources.table import Array
-from fastgd._sources.threads import fold
 
 SMALL = 2e6  # rows × columns²; under it, 106 bits cost less than finding out whether they are needed
 AMPLIFICATION = 1e4  # of float64's rounding, into a coefficient: errors are then near 1e-12, and 3e-11 if rows repeat
 UNEXPLAINED = 1e-6  # of y; below it, the residual sum of squares would cancel
 STORED_LIMITS = 100, 1e-3  # the same two for stored entries, whose sums run on for longer, and so round more
 DEPENDENT_SHARE = 0.3  # of the columns; beyond it, summing everything again is the cheaper way
-THREADED_FACTOR = 550  # columns; a smaller factor is done before threads have met
 RETRIES = 8  # at setting one more column aside, each at the cost of a factorisation
-
-
-def cholesky(gram: Pairs, size: int, threshold: float, n_jobs: int | None, barred: Sequence[int] = ()) -> Any:
-    on_threads = functools.partial(fold, n_jobs=n_jobs) if size > THREADED_FACTOR else None
-    return kernel.Cholesky(gram, size, threshold, on_threads, barred)
 
 
 def sum_products(rows: Rows, recipes: Array | None) -> Products:
@@ -62,7 +50,7 @@ def refine(rows: Rows, products: Products, amplification: float = AMPLIFICATION)
     size = len(sums) - rows.n_targets
     is_stored = isinstance(rows, SparseRows) and suits_stored_products(rows, basis)
     most, least = STORED_LIMITS if is_stored else (amplification, UNEXPLAINED)
-    factor = cholesky(sums, size, 1 / most, rows.n_jobs)
+    factor = kernel.Cholesky(sums, size, 1 / most, rows.n_jobs)
     if factor.amplification <= most and not factor.passed_over() and factor.least_unexplained() > least:
         return products._replace(factor=factor)
     if isinstance(rows, SparseRows) and is_stored:
@@ -78,5 +66,5 @@ def refine(rows: Rows, products: Products, amplification: float = AMPLIFICATION)
         barred.append(factor.weakest)
         if len(barred) > min(RETRIES, max(rows.n_rows // len(sums), 1)):
             break
-        factor = cholesky(sums, size, 1 / AMPLIFICATION, rows.n_jobs, barred)
+        factor = kernel.Cholesky(sums, size, 1 / AMPLIFICATION, rows.n_jobs, barred)
     return exact_products(rows, basis)
