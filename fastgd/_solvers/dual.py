@@ -98,7 +98,7 @@ def _weigh_errors(rows: Rows, Z: Flipped, targets: Wide, errors: _Errors, alphas
     for alpha in set(alphas.tolist()):
         (chosen,) = (alphas == alpha).nonzero()
         place, wanted = (chosen[:, None], others), targets[chosen[:, None], others]
-        gram = errors.added_to(Wide(Z.products.pairs[others].take(others, axis=1)), alpha)
+        gram = errors.added_to(Z.products, alpha)
         factor = factorise(gram, len(others), rows.n_jobs)
         if Z.is_coarse:  # not worth refining on: one round gives float64 values, which the rows then correct
             shares[place] = refined(factor, wanted, 1)
@@ -162,9 +162,15 @@ class _Errors:
         self.own = Wide(1) / weights[self.others]
         self.shared = Wide(0) if origin is None else Wide(1) / weights[origin]
 
-    def added_to(self, gram: Wide, alpha: float) -> Wide:
-        if alpha and len(self.own):
-            size, diagonal = len(self.own), np.arange(len(self.own))
+    def added_to(self, products: Wide, alpha: float) -> Wide:
+        """Return K + alpha * C, on the rows other than the origin."""
+        size, first = len(self.others), len(products) - len(self.others)
+        if size and self.others[0] == first:  # the usual case, in one copy
+            gram = products[first:, first:].copy()
+        else:
+            gram = Wide(products.pairs[self.others].take(self.others, axis=1))
+        if alpha and size:
+            diagonal = np.arange(size)
             shared = np.full(size, (self.shared * alpha).pairs)
             kernel.accumulate(gram.pairs, np.broadcast_to(shared, (size, size)))
             gram[diagonal, diagonal] = gram[diagonal, diagonal] + self.own * alpha

@@ -105,7 +105,10 @@ class Flipped:
         origin = np.ldexp(self.origin_row, -self.exponent)
 
         def work(step: slice) -> None:
-            combined[:, step] = (shares @ (Wide(np.ldexp(columns.X.dense(step).T, -self.exponent)) - origin[step])).high
+            block = np.multiply(columns.X.dense(step).T, 2.0**-self.exponent, order="C")
+            Z = np.full(block.shape, -origin[step], np.complex128)
+            kernel.accumulate(Z, block)
+            combined[:, step] = (shares @ Wide(Z)).high
 
         share(work, list(columns.steps(slice(0, columns.n_rows))), columns.n_jobs)
         return combined
