@@ -21,7 +21,7 @@ def find_sets(rows: Rows, extent: Extent) -> Array:
     sets, count, end = np.zeros(p, np.intp), 0, 0
     for start in np.flatnonzero(abs(shares[ends] - shares - 1) < SLACK).tolist():
         if start >= end:
-            count, end = count + 1, ends[start]
+            count, end = count + 1, int(ends[start])
             sets[indicators[start:end]] = count
     return sets if count and _add_up_to_one(rows, sets, count) else np.zeros_like(sets)
 

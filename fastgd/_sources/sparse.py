@@ -45,7 +45,7 @@ class SparseRows(Rows):
         if self.weights is None:
             return None
         faults.require_weights(self.weights, rows)
-        return np.ldexp(self.weights[rows], -2 * exponent, dtype=FLOAT64)
+        return np.ldexp(np.asarray(self.weights[rows], FLOAT64), -2 * exponent)
 
     def guess_basis(self, recipes: Array | None = None) -> Basis:
         """A shift fills its column, so only those over half full get one. A sample that shows too many has misled."""
