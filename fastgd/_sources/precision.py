@@ -33,7 +33,8 @@ def sum_products(rows: Rows, recipes: Array | None) -> Products:
 
 def first_pass(rows: Rows, basis: Basis) -> Products:
     if isinstance(rows, SparseRows) and suits_stored_products(rows, basis):
-        return stored_products(rows, basis, exactly=rows.n_rows * (rows.matrix.row_entries + 4) ** 2 < SMALL / 8)
+        work = rows.n_rows * (rows.matrix.row_entries + 4) ** 2 + rows.width(basis) ** 2
+        return stored_products(rows, basis, exactly=work < SMALL / 8)
     is_wide = rows.n_rows < (1 - DEPENDENT_SHARE) * rows.width(basis)  # float64 would only prove too coarse
     return exact_products(rows, basis) if is_wide or _is_small(rows, basis) else float_products(rows, basis)
 
