@@ -1,7 +1,5 @@
 # The normal equation, corrected by Newton's steps.
 
-from libc.float cimport DBL_EPSILON
-
 cdef enum:
     EXACT_VALUES = 262_144  # that corrections in 106 bits read in the time of the general route's overhead
     MANY_COLUMNS = 128  # beyond, such a correction costs less than summing the products again
@@ -68,10 +66,9 @@ cdef double most_spread(Cholesky factor, Py_ssize_t rows) noexcept:
 
 cdef cnp.ndarray find_null_space(Lines X, Cholesky factor, cnp.ndarray dtype_eps):
     """Return a combination that vanishes for each column that the factor passed over, or None if some do not."""
-    cdef const double* eps = <double*>vector_data(dtype_eps, cnp.NPY_DOUBLE, X.columns)
     cdef list dependent = factor.passed_over()[1:]  # after the ones
     cdef cnp.ndarray null = round_null_space(factor, dependent)
-    if all_vanish(null, &X, factor, eps):
+    if all_vanish(null, &X, factor):
         return null
     # A coarse dtype's rounding would pass for coefficients, and with few rows the columns depend in every way.
     if coarsest(dtype_eps) > DBL_EPSILON or X.rows <= X.columns:
@@ -93,7 +90,7 @@ cdef cnp.ndarray find_null_space(Lines X, Cholesky factor, cnp.ndarray dtype_eps
         else:
             return None
         write_parts(direction.high, column, factor, <double*>null.data + k * X.columns)
-    return null if all_vanish(null, &X, factor, eps) else None
+    return null if all_vanish(null, &X, factor) else None
 
 
 cdef double take_step(Cholesky factor, Split slope, Split theta) noexcept:

@@ -1,6 +1,7 @@
 # Combinations of columns that vanish: guessing them, proving them on the rows, and taking them out of theta.
 # Those of copies, totals and sets of indicators have round coefficients, which float64 products are enough to guess.
 
+from libc.float cimport DBL_EPSILON
 from libc.math cimport rint
 
 cdef enum:
@@ -48,23 +49,23 @@ cdef double spread_of_units(cnp.ndarray null, Cholesky factor) noexcept:
     return max(most / least, 1)
 
 
-cdef bint all_vanish(cnp.ndarray null, const Lines* X, Cholesky factor, const double* eps) except -1:
+cdef bint all_vanish(cnp.ndarray null, const Lines* X, Cholesky factor) except -1:
     cdef Py_ssize_t k, work = 0
     for k in range(null.shape[0]):
         with nogil:
-            if not vanishes(<double*>null.data + k * X.columns, X[0], factor, eps):
+            if not vanishes(<double*>null.data + k * X.columns, X[0], factor):
                 return False
             pause(&work, 4 * X.rows * X.columns)
     return True
 
 
-cdef bint vanishes(const double* direction, Lines X, Cholesky factor, const double* eps) noexcept nogil:
-    """Tell whether a combination is well under the rounding of the columns in it."""
+cdef bint vanishes(const double* direction, Lines X, Cholesky factor) noexcept nogil:
+    """Tell whether a combination is well under float64's rounding. A coarser dtype's would let a wrong guess pass."""
     cdef Py_ssize_t j, start = 0, rows = X.rows
     cdef double values[WINDOW_ROWS + 8]
     cdef double margin = 0
     for j in range(X.columns):
-        margin += (ROUNDING_MARGIN / 2 * eps[j] * direction[j]) ** 2 * factor.gram[1 + j, 1 + j].real
+        margin += (ROUNDING_MARGIN / 2 * DBL_EPSILON * direction[j]) ** 2 * factor.gram[1 + j, 1 + j].real
     while start < rows and margin >= 0:
         move_window(&X, start, min(WINDOW_ROWS, rows - start))
         memset(values, 0, (X.rows + 8) * sizeof(double))
