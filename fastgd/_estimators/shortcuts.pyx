@@ -61,6 +61,8 @@ def fit_tiny(model, X, y):
     cdef Setup setup = last_setup
     if setup is None or not setup.suits(model, state, columns):
         setup = last_setup = Setup(model, columns)
+        if not setup.suits(model, state, columns):  # a subclass keeps a parameter elsewhere than in its state
+            return False
     if setup.problem is None:
         return False
     found = kernel.short_line(X, y, setup.terms, setup.eps, setup.problem[0], LIMITS)

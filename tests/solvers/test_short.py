@@ -241,6 +241,18 @@ def test_the_tiniest_fit_keeps_its_moments_whatever_is_set_afterwards(n, p):
     assert pickle.dumps(model._moments) == pickle.dumps(usual._moments)
 
 
+def test_a_refit_drops_the_moments_of_a_subclass_with_fixed_parameters():
+    class Fixed(LinearRegression):
+        fit_intercept, copy_X, tol, n_jobs, positive = True, True, None, None, False
+
+        def __init__(self):
+            pass
+
+    model = Fixed().fit(*problem(40))
+    assert model.summary().n == 40
+    assert model.fit(*problem(9)).summary().n == 9
+
+
 def test_a_later_fit_drops_the_moments_of_the_tiniest():
     X, y = problem()
     model = LinearRegression().fit(X, y).fit(*problem(20, 200))
