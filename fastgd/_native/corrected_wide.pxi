@@ -50,6 +50,8 @@ cdef bint meet_rows(
         if origin:
             set_entry(by_row, 0, balance)
         add_exact_matmul(X, True, by_row, slopes)
+        for j in range(X.columns):  # where offsets cancelled, the low part is large, and its products would round
+            set_entry(slopes, j, entry(slopes, j))
         # The slopes' error is the fit's over the least singular value, and no column's squares exceed the trace.
         if moved * SUMS_ROUNDING * sqrt(trace / factor.smallest) <= allowed_error(X, y_total, squares):
             break
@@ -59,7 +61,7 @@ cdef bint meet_rows(
     else:
         return False
     for j in range(X.columns):
-        theta[1 + j] = slopes.high[j] + slopes.low[j]
+        theta[1 + j] = slopes.high[j]
         if origin and fabs(theta[1 + j]) < ARITHMETIC * all_shares * fabs(origin[j]):
             theta[1 + j] = 0  # as a constant column's must be
     if origin:

@@ -72,6 +72,15 @@ def test_wide_rows_that_their_offsets_make_nearly_parallel(general):
     assert not general
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_nearly_dependent_rows_far_from_zero(watch, seed):
+    rng, met = np.random.default_rng(seed), watch(routes, "meet_few_rows")
+    X = rng.normal(size=(8, 8)) * np.geomspace(1, 1e-3, 8) @ rng.normal(size=(8, 9)) + 1e9
+    y = rng.normal(size=8)
+    assert theta_error(LinearRegression().fit(X, y)._theta, exact_theta(X, y), X, y) < 1e-12
+    assert met == [True]
+
+
 @pytest.mark.parametrize("most_work", [corrected.MOST_WORK, 0])
 def test_the_rounding_of_large_columns_is_not_charged_to_small_ones(general, watch, monkeypatch, most_work):
     monkeypatch.setattr(corrected, "MOST_WORK", most_work)
