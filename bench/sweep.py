@@ -60,6 +60,12 @@ EDGES = [
     ((9001, 526), (9001, 527)),
     ((30_001, 97), (30_001, 98)),
     ((2_097_151, 2), (2_097_152, 2)),
+    ((262_144, 7), (262_145, 7)),
+    ((3552, 220), (3553, 220)),
+    ((4000, 411), (4001, 411)),
+    ((1001, 178), (1001, 179)),
+    ((256, 2048), (256, 2049)),
+    ((601, 1202), (601, 1203)),
 ]
 
 
@@ -173,6 +179,7 @@ def cliffs() -> None:
     pairs = [(call, *pair, {}) for call in ("fit", "gradient") for pair in EDGES + tenfold]
     pairs.append(("fit", (50_001, 1000), (50_001, 1001), {"columns": inputs.scattered}))
     pairs += [("fit", *pair, {"degree": 2}) for pair in [((4095, 9), (4096, 9)), ((50_001, 18), (50_001, 19))]]
+    pairs += [("normal_equation", *pair, {}) for pair in EDGES]
     for call, small, large, options in pairs:
         (before, memory), (after, later_memory) = cost(call, *small, **options), cost(call, *large, **options)
         print(f"{call} {small} to {large}: time {after / before:.2f}×, extra memory {later_memory / memory:.2f}×")

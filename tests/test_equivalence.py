@@ -256,7 +256,7 @@ def test_gradient_matches_finite_differences(functions):
         ("short_pass", fastgd.residual),
         ("run_pass", lambda theta, X_b, y: fastgd.gradient(theta, X_b.astype(int), y)),
         ("plain_products", lambda _, X_b, y: fastgd.normal_equation(X_b, y)),
-        ("sum_in_bands", lambda _, X_b, y: fastgd.Moments.of(X_b.reshape(2000, -1), y[:2000])),
+        ("sum_block", lambda _, X_b, y: fastgd.Moments.of(X_b.reshape(2000, -1), y[:2000])),
         ("add_exact_products", lambda _, X_b, y: fastgd.Moments.of(X_b[:, [1, 1, 2, 2]], y)),
         ("take_steps", lambda theta, X_b, y: fastgd.gradient_descent(X_b, y, theta, 1e-6, 20_000, 0)),
     ],

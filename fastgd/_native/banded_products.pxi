@@ -34,7 +34,7 @@ cpdef bint suits_bands(Py_ssize_t rows, Py_ssize_t width):
     return NARROW <= width and rows <= min(BANDED_DEPTH * width, BANDED_ROWS) and rows * width * width <= 8.0 * LAP_COST
 
 
-def sum_in_bands(tuple block, Py_ssize_t rows, Py_ssize_t targets, basis, n_jobs):
+cdef tuple sum_in_bands(tuple block, Py_ssize_t rows, Py_ssize_t targets, basis, n_jobs):
     """Return all the products of a block that `suits_bands`, and the rows that have weight."""
     cdef Scaling scaling = scaling_of(basis, targets)
     cdef Py_ssize_t task, first = 0, last, threads = 1, width = scaling.size + targets

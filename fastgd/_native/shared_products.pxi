@@ -70,10 +70,3 @@ cdef class Summing:
             for task in range(cut.tasks):
                 add_terms(wide_row(sums, i), totals + task * band.size + i * band.pitch, length)
         return 0
-
-
-def sum_block(tuple block, Py_ssize_t rows, Py_ssize_t targets, basis, n_jobs):
-    """Return all the products of a block, and the rows that have weight."""
-    cdef Scaling scaling = scaling_of(basis, targets)
-    sums = new_matrix(scaling.size + targets, scaling.size + targets, cnp.NPY_CDOUBLE)
-    return sums, Summing(basis, targets, rows).sum(block, rows, &scaling, n_jobs, sums)

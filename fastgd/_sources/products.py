@@ -37,9 +37,8 @@ def plain_basis(columns: int, less_the_first: bool = False) -> Basis:
 
 def float_products(rows: Rows, basis: Basis) -> Products:
     width, variables = rows.width(basis), rows.X.n_columns
-    if rows.in_place and ((in_bands := kernel.suits_bands(rows.n_rows, width)) or width <= ONE_CALL):
-        in_one_call = kernel.sum_in_bands if in_bands else kernel.sum_block
-        return Products(*in_one_call(rows.whole(), rows.n_rows, rows.n_targets, basis, rows.n_jobs), basis)
+    if rows.in_place and (width <= ONE_CALL or kernel.suits_bands(rows.n_rows, width)):
+        return Products(*kernel.sum_block(rows.whole(), rows.n_rows, rows.n_targets, basis, rows.n_jobs), basis)
     height = kernel.products_height(width, variables)
     monomials = kernel.repeated_monomials(variables, basis.recipes, rows.n_rows)
 

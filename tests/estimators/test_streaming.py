@@ -252,7 +252,7 @@ def test_the_model_keeps_no_rows():
     buffer, model, sizes = np.empty((100, 2)), LinearRegression(), []
     for rows in batches(len(y), 100):
         buffer[:] = X[rows]
-        sizes.append(len(pickle.dumps(model.partial_fit(buffer, y[rows]))))
+        sizes.append(len(pickle.dumps(model.partial_fit(buffer, y[rows]), protocol=4)))
     assert max(sizes) < sizes[0] + 8
     assert error(model, X, y) < 1e-10
 
