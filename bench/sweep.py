@@ -164,24 +164,28 @@ def sweep(seed: int, count: int) -> None:
     print(f"{short} of {len(results)} fall short. Geometric mean for fit: {np.exp(np.log(fits).mean()):.2f}×")
 
 
-def cliffs() -> None:
-    def cost(call: str, n: int, p: int, **options: Any) -> tuple[float, int]:
-        run = CALLS[call]["fastgd"](make_case(n, p, **options))
-        machine.settle()
-        seconds = machine.best_time(run)
+def costs(call: str, shapes: list[tuple[int, int]], options: dict[str, Any]) -> np.ndarray:
+    """Return the time and extra memory for each shape. They are timed in turns, so that a slow spell hits all."""
+    runs = [CALLS[call]["fastgd"](make_case(n, p, **options)) for n, p in shapes]
+    machine.settle()
+    seconds = np.min([[machine.best_time(run, 0.03, 2) for run in runs] for _ in range(6)], axis=0)
+    peaks = []
+    for run in runs:
         tracemalloc.start()
         run()
-        peak = tracemalloc.get_traced_memory()[1]
+        peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
-        return seconds, peak
+    return np.column_stack([seconds, peaks])
 
+
+def cliffs() -> None:
     tenfold = [((3_000_001, 9), (30_000_010, 9)), ((300_001, 97), (3_000_010, 97))]  # far past the cache
     pairs = [(call, *pair, {}) for call in ("fit", "gradient") for pair in EDGES + tenfold]
     pairs.append(("fit", (50_001, 1000), (50_001, 1001), {"columns": inputs.scattered}))
     pairs += [("fit", *pair, {"degree": 2}) for pair in [((4095, 9), (4096, 9)), ((50_001, 18), (50_001, 19))]]
     pairs += [("normal_equation", *pair, {}) for pair in EDGES]
     for call, small, large, options in pairs:
-        (before, memory), (after, later_memory) = cost(call, *small, **options), cost(call, *large, **options)
+        (before, memory), (after, later_memory) = costs(call, [small, large], options)
         print(f"{call} {small} to {large}: time {after / before:.2f}×, extra memory {later_memory / memory:.2f}×")
 
 
