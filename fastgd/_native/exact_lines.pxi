@@ -28,15 +28,11 @@ cdef inline void add_product(vec a, vec b_high, vec b_low, vec* high, vec* low) 
     high[0], low[0] = moved, low[0] + (lost + multiply_add(a, b_low, excesses(a, b_high, product)))
 
 
-cdef inline vec read_some(const cython.floating* values, Py_ssize_t count) noexcept nogil:
-    return load_lanes(values) if count >= LANES else read_first(values, count, 0)
-
-
 cdef inline wide exact_dot(const cython.floating* line, Split v, Py_ssize_t length) noexcept nogil:
     cdef vec high = splat(0), low = splat(0)
     cdef Py_ssize_t i = 0
     while i < length:
-        add_product(read_some(line + i, length - i), load(v.high + i), load(v.low + i), &high, &low)
+        add_product(load_upto(line + i, length - i), load(v.high + i), load(v.low + i), &high, &low)
         i += LANES
     cdef vec anchor = splat(4 * total(upper(high, -high)))
     cdef vec coarse = (high + anchor) - anchor  # so that the lanes add exactly
@@ -50,7 +46,7 @@ cdef inline void add_exact_multiple(
     cdef Py_ssize_t i = 0
     while i < length:
         high, low = load(out.high + i), load(out.low + i)
-        add_product(read_some(line + i, length - i), splat(factor.high), splat(factor.low), &high, &low)
+        add_product(load_upto(line + i, length - i), splat(factor.high), splat(factor.low), &high, &low)
         store(out.high + i, high)
         store(out.low + i, low)
         i += LANES

@@ -31,6 +31,18 @@ def reads_in_place(parts):
     return True
 
 
+def plain_columns(X, y):
+    """Return the columns of a float64 matrix that has rows, and a float64 vector to match. For all else, return 0."""
+    if not (cnp.PyArray_CheckExact(X) and cnp.PyArray_CheckExact(y)):
+        return 0
+    cdef cnp.ndarray matrix = <cnp.ndarray>X, vector = <cnp.ndarray>y
+    if not (matrix.ndim == 2 and vector.ndim == 1 and 0 < matrix.shape[0] == vector.shape[0]):
+        return 0
+    if not cnp.PyArray_TYPE(matrix) == cnp.PyArray_TYPE(vector) == cnp.NPY_DOUBLE:
+        return 0
+    return matrix.shape[1] if is_native(matrix) and is_native(vector) else 0
+
+
 cdef Py_ssize_t add_runs(Reader* reader, cnp.ndarray array, Py_ssize_t column, Py_ssize_t end) except -1:
     """List an array's columns, which go to the panel from `column` on, and return how many it has."""
     require(1 <= array.ndim <= 2 and (reader.rows < 0 or reader.rows == array.shape[0]))

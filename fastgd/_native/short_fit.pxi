@@ -22,19 +22,6 @@ cdef enum Outcome:
     SUMMED  # but they are too hard to solve here
     SOLVED
 
-
-def plain_columns(X, y):
-    """Return the columns of a float64 matrix that has rows, and a float64 vector to match. For all else, return 0."""
-    if not (cnp.PyArray_CheckExact(X) and cnp.PyArray_CheckExact(y)):
-        return 0
-    cdef cnp.ndarray matrix = <cnp.ndarray>X, vector = <cnp.ndarray>y
-    if not (matrix.ndim == 2 and vector.ndim == 1 and 0 < matrix.shape[0] == vector.shape[0]):
-        return 0
-    if not cnp.PyArray_TYPE(matrix) == cnp.PyArray_TYPE(vector) == cnp.NPY_DOUBLE:
-        return 0
-    return matrix.shape[1] if is_native(matrix) and is_native(vector) else 0
-
-
 cdef ShortFit spare_fit = None  # from the last small fit, since those come in thousands
 
 

@@ -53,8 +53,11 @@ cdef inline void add_scaled(double* out, double factor, const double* values, Py
         out[i] += factor * values[i]
 
 
-cdef inline vec load_upto(const double* values, Py_ssize_t count) noexcept nogil:
-    return load(values) if count >= LANES else load_first(values, count)
+cdef inline vec load_upto(const cython.floating* values, Py_ssize_t count) noexcept nogil:
+    if cython.floating is float:
+        return load_lanes(values) if count >= LANES else load_first_singles(values, count)
+    else:
+        return load(values) if count >= LANES else load_first(values, count)
 
 
 cdef inline double inner(const double* a, const double* b, Py_ssize_t length) noexcept nogil:
