@@ -3,6 +3,7 @@
 cdef enum:
     LONG_ROW = 120  # values; longer rows lie so far apart that a panel's worth would crowd into few sets of the cache
     FEW_ROWS = 32  # of those, that are copied at a time
+    ALONG_ROW = 24  # values ahead, that are asked for in each
 
 ctypedef fused number:
     double
@@ -62,7 +63,7 @@ cdef void copy_rows(
     const number* source, Py_ssize_t step, Py_ssize_t rows, Py_ssize_t count, const Affine* affine, double* out,
     Py_ssize_t pitch, Ahead* ahead
 ) noexcept nogil:
-    cdef Py_ssize_t i = 0, j, group, height
+    cdef Py_ssize_t i = 0, j, k, group, height
     # A row of two or three borrows the rest of its four from the next row, so that must follow it in memory.
     cdef Py_ssize_t safe = rows if count >= 4 else rows - 1 if step == count else 0
     cdef const double* spans[2]
@@ -74,6 +75,9 @@ cdef void copy_rows(
             if step <= LONG_ROW:
                 spans[0] = next_span(ahead, 4, out)
                 spans[1] = next_span(ahead, 4, out)
+            else:  # the processor cannot follow so many rows. Two groups share a cache line, so each asks for half
+                for k in range(group % 2, height, 2):
+                    prefetch(source + (i + k) * step + j + ALONG_ROW)
             if count >= 4:  # apart, so that the compiler drops the tests of the count
                 copy_four(source + i * step + j, step, height, 4, affine + j, out + j * pitch + i, pitch, spans)
             else:
