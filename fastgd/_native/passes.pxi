@@ -95,6 +95,20 @@ cdef class Pass(Hand):
                 add_spread(panel, y, (<double*>self.other)[k], sums + 1)
 
 
+cdef inline Py_ssize_t count_sums(int wanted, Py_ssize_t slopes) noexcept:
+    """Return how many `run_pass` finds for each target."""
+    return 2 + slopes if wanted == LOSS_AND_GRADIENT else 4 if wanted == ERRORS else 1
+
+
+cdef void* other_data(int wanted, cnp.ndarray other, Py_ssize_t rows, Py_ssize_t targets) except? NULL:
+    """Check `run_pass`'s `other`, and return its memory if the pass has a use for it."""
+    if wanted == RESIDUALS:
+        return vector_data(other, cnp.NPY_FLOAT if is_single(other) else cnp.NPY_DOUBLE, rows * targets)
+    if wanted == ERRORS:
+        return vector_data(other, cnp.NPY_DOUBLE, targets)
+    return NULL
+
+
 def run_pass(int wanted, make_panel, tuple block, const double[:, ::1] theta, cnp.ndarray other, n_jobs):
     """Return a row of sums for each target:
 
@@ -105,18 +119,14 @@ def run_pass(int wanted, make_panel, tuple block, const double[:, ::1] theta, cn
     """
     cdef Panel panel = make_panel()
     cdef Py_ssize_t slopes = panel.read_lines(block), targets = theta.shape[0], size = theta.shape[1]
-    cdef Py_ssize_t count = 2 + slopes if wanted == LOSS_AND_GRADIENT else 4 if wanted == ERRORS else 1
+    cdef Py_ssize_t count = count_sums(wanted, slopes)
     cdef Py_ssize_t pitch = count + MARGIN
     cdef Cut cut = cut_lines(panel.reader.rows, slopes, targets, panel.lines.by_rows, n_jobs)
     cdef cnp.ndarray sums = new_matrix(cut.tasks * targets, pitch, cnp.NPY_DOUBLE)
     cdef bint single = is_single(other)
-    cdef void* data = NULL
+    cdef void* data = other_data(wanted, other, cut.rows, targets)
     cdef Pass hand
     require(0 <= size - slopes <= 1)
-    if wanted == RESIDUALS:
-        data = vector_data(other, cnp.NPY_FLOAT if single else cnp.NPY_DOUBLE, cut.rows * targets)
-    elif wanted == ERRORS:
-        data = vector_data(other, cnp.NPY_DOUBLE, targets)
     predicts_many = wanted == RESIDUALS and targets >= MANY_TARGETS and panel.variables and not panel.targets
     strips = negated_strips(theta) if predicts_many else None
     hands = [Pass.__new__(Pass) for _ in range(cut.threads)]

@@ -76,7 +76,9 @@ cpdef Py_ssize_t products_height(Py_ssize_t width, Py_ssize_t variables):
     """Return the rows of a panel. It, or a stripe, should fit the first cache beside the rows that are on their way."""
     if width <= 12 and variables < 3:
         return 256 if width > 2 + variables else 128
-    return 96 if width < NARROW and LANES == 8 else 128 if width < 100 else 192
+    if width < NARROW and LANES == 8:  # narrower builds run faster on taller panels, which set up fewer tiles
+        return 96
+    return 128 if width < 100 else 192
 
 
 cpdef double products_cost(Py_ssize_t first, Py_ssize_t last):

@@ -59,14 +59,10 @@ cdef class StoredPass:
         """Return the sums. The first run checks the indices of CSR. Those of CSC must have been checked."""
         cdef Multiplier hand = self.hands[0]
         cdef Py_ssize_t k, lap, p = hand.p, targets = hand.targets, first = theta.shape[1] - p
-        cdef Py_ssize_t count = 2 + p if hand.wanted == LOSS_AND_GRADIENT else 4 if hand.wanted == ERRORS else 1
+        cdef Py_ssize_t count = count_sums(hand.wanted, p)
         cdef bint single = is_single(other)
-        cdef void* data = NULL
+        cdef void* data = other_data(hand.wanted, other, self.cut.rows, targets)
         require(theta.shape[0] == targets and 0 <= first <= 1)
-        if hand.wanted == RESIDUALS:
-            data = vector_data(other, cnp.NPY_FLOAT if single else cnp.NPY_DOUBLE, self.cut.rows * targets)
-        elif hand.wanted == ERRORS:
-            data = vector_data(other, cnp.NPY_DOUBLE, targets)
         for k in range(targets):
             self.intercepts[k] = (theta[k, 0] if first else 0) + inner(&theta[k, first], &self.offset[0], p)
         for hand in self.hands:

@@ -130,7 +130,8 @@ class Rows:
 
     def _pass(self, wanted: int, theta: Floats, basis: Basis | None, other: Array | None = None) -> Floats:
         """Return the sums of `kernel.run_pass`."""
-        predicts_many = self.y is None and min(len(theta), self.n_rows) >= kernel.MANY_TARGETS
+        is_predicting = wanted == kernel.RESIDUALS and self.y is None
+        predicts_many = is_predicting and min(len(theta), self.n_rows) >= kernel.MANY_TARGETS
         make_panel = functools.partial(self._panel if predicts_many else self._line_panel, basis)
         if self.in_place:
             return kernel.run_pass(wanted, make_panel, self.whole(), theta, other, self.n_jobs)
