@@ -14,6 +14,7 @@ _Block = tuple[Sequence[_Array], Sequence[_Array], _Array | None]
 EXACT_HEIGHT: int
 SPARSE_HEIGHT: int
 WIDE_NOISE: float
+ROUNDING_EPS: float
 PREDICTIONS: int
 RESIDUALS: int
 MANY_TARGETS: int

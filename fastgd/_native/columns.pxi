@@ -6,7 +6,7 @@ cdef enum:
 cdef double ROUNDING_MARGIN = 4  # in eps: a direction under this many is put down to the input's rounding
 cdef double NOISE = 2e-30  # ten times the relative error of a 106-bit sum of products
 
-WIDE_NOISE = NOISE
+WIDE_NOISE, ROUNDING_EPS = NOISE, ROUNDING_MARGIN
 
 
 cdef inline int exponent_of(double size, int unit=0) noexcept nogil:

@@ -19,7 +19,6 @@ MOST_ROWS = 2**18  # of a larger X that is tall, since y may be converted
 MOST_COLUMNS = 4000  # of a larger X that is nearly square, since Ctrl-C waits for a correction
 MOST_WORK = 2**32  # rows × columns² in one call to the kernel; Ctrl-C may wait for half of them
 NEARLY_SQUARE = 2  # columns for each row; up to here a copy is no larger than moments, and few may be independent
-FAINT = 16  # times a column's rounding; the general route judges whether one with less spread counts as constant
 LEAST_WEIGHT = 1e-120  # and its inverse the most; beyond, the singular values could leave float64's range
 
 
@@ -76,21 +75,13 @@ def _meet_rows(
     if not factor or factor.rank < count - fit_intercept:
         return None
     if not kernel.is_clear(factor, rows.X.eps, origin):  # that charges every column with the rounding of the largest
-        if (alike := _in_like_units(X, rows.X.eps)) is None:
-            return None
+        alike = np.ldexp(X, -exponent_of(abs(X).max(axis=0)))
         other = _factorise(alike.T, more, count, fit_intercept, rows.n_jobs)[1]
         is_whole = other and other.rank == factor.rank
         if not (is_whole and kernel.is_clear(other, rows.X.eps, alike[0].astype(FLOAT64) if fit_intercept else None)):
             return None
     theta = kernel.solve_wide(X, targets, factor, origin)
     return None if theta is None else (theta, products, factor)
-
-
-def _in_like_units(X: Array, eps: Floats) -> Array | None:
-    """Return X with each column scaled to about 1, or None if one varies by so little that it may be only rounding."""
-    highest, lowest = X.max(axis=0), X.min(axis=0)
-    alike = np.ldexp(X, -exponent_of(np.maximum(highest, -lowest)))
-    return None if ((highest > lowest) & (alike.std(axis=0, dtype=FLOAT64) < FAINT * eps)).any() else alike
 
 
 def _factorise(X: Array, y: list[Array], size: int, less_the_first: bool, n_jobs: int | None) -> tuple[Any, Any]:

@@ -8,13 +8,13 @@ import numpy as np
 from fastgd._native.wide import Floats, Wide
 from fastgd._solvers.equations import Equations
 from fastgd._solvers.gram import factorise, is_regular, refined
+from fastgd._solvers.lost import lost_in_moments, lost_notices
 from fastgd._solvers.problem import Problem, Solution
 from fastgd._solvers.relations import Relations
 from fastgd._solvers.shortest import shortest_centred
 from fastgd._solvers.units import theta_of
 from fastgd._sources.faults import no_weight
 from fastgd._sources.moments import Moments, moved, rounding_floor
-from fastgd._sources.table import Array, name_column
 
 CANCELLING = 1e5  # times y, in the size of a polynomial's centred terms: from here another optimum predicts better
 UNEVALUABLE = 1e12  # the same, from where no optimum predicts well
@@ -94,18 +94,18 @@ def _bend_through_origin(moments: Moments, factor: Any) -> _Optimum | None:
 
 def _solve_dependent_columns(equations: Equations, alpha: float, fit_intercept: bool, factor: Any) -> _Optimum:
     moments, elimination = equations.moments, equations.eliminate(factor)
-    lost = _lost_among(moments, elimination.dropped) if fit_intercept else []
+    lost = lost_in_moments(moments, elimination.dropped) if fit_intercept else np.empty(0, np.intp)
     centred, basic = equations.centred(elimination.basic()), elimination.coefficients
     if alpha:  # a penalty this slight settles a dependence less exactly than the shortest slopes do
         equations = Equations(moments, 0, fit_intercept)
         unknowns, elimination = centred[:, equations.unknowns], equations.eliminate()
         basic = unknowns[:, elimination.kept] + unknowns[:, elimination.dropped] @ elimination.dependence
     rank = len(elimination.kept) - fit_intercept
-    if lost:  # with few rows, the other columns could explain even rounding
-        elimination.dependence[np.isin(elimination.dropped, lost), 1:] = 0
+    if len(lost):  # with few rows, the other columns could explain even rounding
+        elimination.dependence[np.isin(elimination.dropped, 1 + lost), 1:] = 0
     if rank and len(elimination.dropped):
         centred = shortest_centred(equations, elimination, basic)
-    return _Optimum(theta_of(centred, moments), centred, rank, _notices(moments, lost))
+    return _Optimum(theta_of(centred, moments), centred, rank, lost_notices(moments.feature_names, lost))
 
 
 def _solve_dependent_terms(moments: Moments, alpha: float, fit_intercept: bool) -> _Optimum:
@@ -119,7 +119,7 @@ def _solve_dependent_terms(moments: Moments, alpha: float, fit_intercept: bool) 
         relations.units.theta(raw),
         centred if _cancellation(centred, moments) <= CANCELLING else basic,
         len(kept) - (fit_intercept or not relations.spans_ones),
-        _notices(moments, _lost_among(moments, dropped)) if fit_intercept else (),
+        lost_notices(moments.feature_names, lost_in_moments(moments, dropped)) if fit_intercept else (),
     )
 
 
@@ -138,23 +138,3 @@ def _with_room_for(alpha: float, moments: Moments) -> Moments:
     exponent = basis.exponent.copy()
     exponent[:variables] = np.maximum(exponent[:variables], least)
     return moved(moments, basis._replace(exponent=exponent))
-
-
-def lost_columns(moments: Moments) -> Array:
-    """Return the places in [1, terms] of the columns of X that vary, but by no more than their rounding."""
-    gram, columns = moments.sums.high, slice(1, 1 + moments.terms.variables)
-    squares = gram.diagonal()[columns]
-    variation = squares - gram[0, columns] ** 2 / gram[0, 0]
-    return 1 + ((variation > 1e-12 * squares) & (variation <= rounding_floor(moments)[columns])).nonzero()[0]
-
-
-def _lost_among(moments: Moments, dropped: Array) -> list[int]:
-    return [place for place in lost_columns(moments) if place in dropped]
-
-
-def _notices(moments: Moments, lost: list[int]) -> tuple[str, ...]:
-    return tuple(
-        f"X {name_column(moments.feature_names, place - 1)} varies no more than its dtype rounds, so it was treated as "
-        "constant. If the variation is real, subtract an offset from the column before it is stored."
-        for place in lost
-    )

@@ -1,13 +1,16 @@
 """Choose the fastest way to the answer."""
 
+from typing import TypeGuard
+
 import numpy as np
 
 from fastgd._native.wide import Floats
 from fastgd._solvers.corrected import meet_few_rows, solve_as_given
 from fastgd._solvers.descent import descend_on_moments, descend_on_rows
-from fastgd._solvers.direct import lost_columns, solve
+from fastgd._solvers.direct import solve
 from fastgd._solvers.dual import solve_dual
 from fastgd._solvers.iterative import NO_LIMITS, Limits, solve_iteratively
+from fastgd._solvers.lost import solve_without_lost
 from fastgd._solvers.options import Options
 from fastgd._solvers.problem import AS_GIVEN, Problem, Solution
 from fastgd._solvers.short import solve_short
@@ -32,7 +35,7 @@ def fit_exactly(source: Source, terms: Terms, problem: Problem, limits: Limits =
         problem.check(source.n_targets)
         if isinstance(source, SparseRows) and terms.count > MOST_SPARSE_COLUMNS:
             return solve_iteratively(source, problem, limits)
-        if solution := meet_few_rows(source, problem) or solve_dual(source, problem):
+        if solution := solve_without_lost(_solve_wide, source, problem):
             return solution
     return fit_normal(source, terms, problem)
 
@@ -44,9 +47,8 @@ def fit_normal(source: Source, terms: Terms, problem: Problem) -> Solution:
         return _fit_in_groups(source, terms, problem)
     moments, _, factor = summarise(source, terms)
     problem.check(moments.n_targets)
-    met = meet_few_rows(source, problem) if isinstance(source, Rows) and terms.is_linear else None
-    if met and not (problem.fit_intercept and len(lost_columns(moments))):  # the same answer, without a sweep
-        return Solution(met.theta, "cholesky", met.rank, moments)
+    if _has_few_rows(source, terms) and (met := solve_without_lost(meet_few_rows, source, problem)):
+        return Solution(met.theta, "cholesky", met.rank, moments, notices=met.notices)  # the same, without a sweep
     return solve(moments, problem, source.n_jobs, factor)
 
 
@@ -60,10 +62,9 @@ def fit_by_descent(source: Source, terms: Terms, problem: Problem, options: Opti
     def optimum() -> Solution:
         """Wide rows give it sooner than their moments do."""
         solution = None
-        if type(source) is Rows and terms.is_linear:
-            solution = meet_few_rows(source, problem)
-            if not solution and _avoids_moments(source, terms):
-                solution = solve_dual(source, problem)
+        if _has_few_rows(source, terms):
+            solver = _solve_wide if _avoids_moments(source, terms) else meet_few_rows
+            solution = solve_without_lost(solver, source, problem)
         return solution or solve(summed.moments, problem, source.n_jobs, summed.factor)
 
     return descend_on_moments(summed.moments, summed.ranges(), problem, options, optimum)
@@ -88,6 +89,14 @@ def follow_textbook(rows: Rows, options: Options) -> tuple[Floats, str | None]:
         return descend_as_given(rows, options, optimum)
     solution = fit_by_descent(rows, terms, AS_GIVEN, options)
     return solution.theta[0, 1:], solution.shortfall
+
+
+def _has_few_rows(source: Source, terms: Terms) -> TypeGuard[Rows]:
+    return type(source) is Rows and terms.is_linear and source.n_rows <= terms.count
+
+
+def _solve_wide(rows: Rows, problem: Problem) -> Solution | None:
+    return meet_few_rows(rows, problem) or solve_dual(rows, problem)
 
 
 def _descends_on_rows(rows: Rows, terms: Terms, options: Options) -> bool:

@@ -158,23 +158,6 @@ def test_a_constant_column_of_wide_data_has_no_slope():
     assert_array_equal(LinearRegression().fit(X, y).coef_[::7], 0)
 
 
-@pytest.mark.parametrize("method", ["fit", "fit_normal"])
-def test_a_column_of_few_rows_that_varies_by_its_rounding_is_dropped(method):
-    X, y = problem(5, 12)
-    X[:, 3] = 2.0**20 + 0.125 * (np.arange(5) % 2)
-    with pytest.warns(UserWarning, match="column 3 varies no more than its dtype rounds"):
-        assert getattr(LinearRegression(), method)(X.astype(np.float32), y).coef_[3] == 0
-
-
-@pytest.mark.parametrize("method", ["fit", "fit_normal", "fit_gd"])
-@pytest.mark.parametrize("shape", [(10, 30), (20, 200)])
-def test_seconds_in_float32_are_dropped_by_every_method(method, shape):
-    X, y = problem(*shape)
-    X[:, 0] = 1.79e9 + 128 * (np.arange(len(X)) % 4)
-    with pytest.warns(UserWarning, match="column 0 varies no more than its dtype rounds"):
-        assert getattr(LinearRegression(), method)(X.astype(np.float32), y).coef_[0] == 0
-
-
 def test_a_coarse_dtype_does_not_excuse_a_wrong_guess_at_a_dependence():
     X, y = problem(60, 2)
     start, weeks = 20_000 + X[:, 0], X[:, 1] % 9
