@@ -3,7 +3,7 @@
 import copy
 import functools
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Self
 
 import numpy as np
@@ -135,12 +135,17 @@ class Rows:
         make_panel = functools.partial(self._panel if predicts_many else self._line_panel, basis)
         if self.in_place:
             return kernel.run_pass(wanted, make_panel, self.whole(), theta, other, self.n_jobs)
+        return self._in_steps(
+            lambda step, its: kernel.run_pass(wanted, make_panel, self.block(step), theta, its, 1), wanted, other
+        )
+
+    def _in_steps(self, run: Callable[[slice, Array | None], Floats], wanted: int, other: Array | None) -> Floats:
+        """Add up a pass over blocks that must be converted. Each writes only its own residuals."""
 
         def take(step: slice) -> Floats:
-            its_other = other[step] if other is not None and wanted == kernel.RESIDUALS else other
-            return kernel.run_pass(wanted, make_panel, self.block(step), theta, its_other, 1)
+            return run(step, other[step] if other is not None and wanted == kernel.RESIDUALS else other)
 
-        return add_up(take, list(self.steps(slice(0, self.n_rows))) or [slice(0)], self.n_jobs)
+        return add_up(take, list(self.steps(slice(0, self.n_rows))) or [slice(0, 0)], self.n_jobs)
 
     def residuals(self, theta: Floats, basis: Basis | None = None, dtype: np.dtype = FLOAT64) -> Array:
         """Return X_b @ theta.T - y, or the predictions if there is no y. theta may begin with an intercept."""

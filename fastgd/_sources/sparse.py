@@ -105,12 +105,9 @@ class SparseRows(Rows):
             stored_pass = self._prepare(wanted, len(theta), basis, slice(0, self.n_rows), self.n_jobs)
             self._last = _Prepared(stored_pass, wanted, len(theta), basis, self.y)
             return stored_pass.run(theta, other)
-
-        def take(step: slice) -> Floats:
-            its_other = other[step] if other is not None and wanted == kernel.RESIDUALS else other
-            return self._prepare(wanted, len(theta), basis, step, 1).run(theta, its_other)
-
-        return add_up(take, list(self.only_y().steps(slice(0, self.n_rows))) or [slice(0, 0)], self.n_jobs)
+        return self.only_y()._in_steps(
+            lambda step, its: self._prepare(wanted, len(theta), basis, step, 1).run(theta, its), wanted, other
+        )
 
     @property
     def _has_y_and_weights_in_place(self) -> bool:
