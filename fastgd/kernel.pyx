@@ -17,7 +17,7 @@ cdef inline void residual(
 
 cdef inline double loss(const double* residuals, const double* weighted, Py_ssize_t rows) noexcept nogil:
     """Return sum(weights * residuals ** 2), given weighted = weights * residuals."""
-    return dot(weighted, residuals, rows)
+    return inner(weighted, residuals, rows)
 
 
 cdef inline void gradient(const Lines* X, const double* weighted, double* out) noexcept nogil:
@@ -58,29 +58,34 @@ cdef inline void add_groups(
 cdef inline Py_ssize_t add_dots(
     const Lines* lines, const cython.floating* kind, Py_ssize_t j, int group, const double* v, double* out
 ) noexcept nogil:
-    """out += lines @ v, for the whole groups from line j on. Return the line after them."""
+    """out += lines @ v, for the whole groups from line j on. Return the line after them.
+
+    A group's lines lie far apart, so that each is the next in a stream of its own: memory serves several much faster.
+    """
     cdef Lines X = lines[0]  # a copy, which no store to `out` can touch
     cdef Py_ssize_t count = X.rows if X.by_rows else X.columns, length = X.columns if X.by_rows else X.rows
-    cdef Py_ssize_t i, k, left = length % LANES
+    cdef Py_ssize_t i, k, left = length % LANES, apart = (count - j) // group, end = j + apart * group
     cdef const cython.floating* line[8]
     cdef vec sums[8]
-    while j + group <= count:
+    cdef double totals[8]
+    for j in range(j, j + apart):
         for k in range(8):
-            sums[k] = splat(0)
+            sums[k], totals[k] = splat(0), -0.0
         for k in range(group):
-            line[k] = <const cython.floating*>line_start(&X, j + k)
+            line[k] = <const cython.floating*>line_start(&X, j + k * apart)
         i = 0
         while i + LANES <= length:
             for k in range(group):
-                sums[k] = multiply_add(read_vector(line[k] + i, X.ahead), load(v + i), sums[k])
+                sums[k] = multiply_add(load_lanes(line[k] + i), load(v + i), sums[k])
             i += LANES
         if left:
             for k in range(group):
-                sums[k] = multiply_add(read_first(line[k] + i, left, X.ahead), load_first(v + i, left), sums[k])
+                sums[k] = multiply_add(load_upto(line[k] + i, left), load_first(v + i, left), sums[k])
         for k in range(0, group, 4):
-            add_totals(out + j + k, sums + k)
-        j += group
-    return j
+            add_totals(totals + k, sums + k)
+        for k in range(group):
+            out[j + k * apart] += totals[k]
+    return end
 
 
 cdef inline void add_short_dots(
@@ -117,15 +122,15 @@ cdef inline Py_ssize_t add_combination(
             line[k], factors[k] = <const cython.floating*>line_start(&X, j + k), splat(v[j + k])
         i = 0
         while i + LANES <= length:
-            sums = factors[0] * read_vector(line[0] + i, X.ahead)
+            sums = factors[0] * load_lanes(line[0] + i)
             for k in range(1, group):
-                sums = multiply_add(factors[k], read_vector(line[k] + i, X.ahead), sums)
+                sums = multiply_add(factors[k], load_lanes(line[k] + i), sums)
             store(out + i, load(out + i) + sums)
             i += LANES
         if left:
             sums = splat(0)
             for k in range(group):
-                sums = multiply_add(factors[k], read_first(line[k] + i, left, X.ahead), sums)
+                sums = multiply_add(factors[k], load_upto(line[k] + i, left), sums)
             store(out + i, load(out + i) + sums)
         j += group
     return j

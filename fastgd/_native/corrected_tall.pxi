@@ -2,6 +2,7 @@
 
 cdef enum:
     EXACT_VALUES = 262_144  # that corrections in 106 bits read in the time of the general route's overhead
+    EXACT_WINDOW = 256  # rows at a time, or eight times as many values, that the first cache holds for a second reading
     MANY_COLUMNS = 128  # beyond, such a correction costs less than summing the products again
     FEW_DEPENDENT = 8  # columns for each dependent one; with fewer, correcting each costs more than summing again
 
@@ -120,10 +121,12 @@ cdef int find_plain_slope(X, y, theta_high, Split theta, Split slope) except -1:
 
 cdef int find_exact_slope(Lines X, const double* y, Split theta, Split slope) except -1:
     """slope += X.T @ (X @ theta - y)"""
-    cdef double room[2 * WINDOW_ROWS]
-    cdef double turned[WINDOW_VALUES + 8 * SHORT_LINE]
-    cdef Split residuals = split_at(room, WINDOW_ROWS)
-    cdef Py_ssize_t i, start = 0, work = 0, rows = X.rows, height = window_height(&X)
+    cdef double room[2 * EXACT_WINDOW]
+    cdef double turned[8 * (EXACT_WINDOW + SHORT_LINE)]
+    cdef Split residuals = split_at(room, EXACT_WINDOW)
+    cdef Py_ssize_t i, start = 0, work = 0, rows = X.rows, height = EXACT_WINDOW
+    if X.by_rows:
+        height = min(round_up(8 * EXACT_WINDOW // X.columns + 1, 8), height)
     cdef Lines window = lines_at(turned, height, X.columns, height * sizeof(double))
     with nogil:
         while start < rows:

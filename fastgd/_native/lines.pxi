@@ -1,10 +1,8 @@
 # X as the residual and gradient loops see it: contiguous lines, which are its rows or its columns as memory has them.
 
 cdef enum:
-    WINDOW_VALUES = 2048  # of X's rows at a time, so that a second reading finds them in the first cache
-    WINDOW_ROWS = 256  # at most; also how much of a column is read at once, in a run that memory serves well
-    LEAD = 8192  # bytes, that cover the wait for memory
-    FEW_COLUMNS = 24  # ask for their next window; more ask for the next eight columns of this one
+    WINDOW_VALUES = 16384  # of X's rows at a time: more make longer streams, and fewer stay cached for a second reading
+    WINDOW_ROWS = 2040  # at most; also how much of a column is read at once
 
 cdef struct Lines:  # a window on some rows of X
     Py_ssize_t rows
@@ -15,13 +13,12 @@ cdef struct Lines:  # a window on some rows of X
     Py_ssize_t stride  # bytes from one line to the next
     const Run* apart  # in place of `top` and `stride`, for columns that are separate arrays
     Py_ssize_t offset  # bytes from the top of X to the window
-    Py_ssize_t ahead  # bytes from each value read to one that is asked for, so that memory works meanwhile
-    Ahead* copied_from  # which does that asking instead, if the lines are a copy
+    Ahead* copied_from  # which asks memory for the next rows meanwhile, if the lines are a copy
 
 
 cdef inline Lines lines_at(const void* top, Py_ssize_t rows, Py_ssize_t columns, Py_ssize_t stride) noexcept:
     """Describe columns of float64."""
-    return Lines(rows, columns, False, False, <const char*>top, stride, NULL, 0, 0, NULL)
+    return Lines(rows, columns, False, False, <const char*>top, stride, NULL, 0, NULL)
 
 
 cdef inline bint find_lines(array, Lines* X):
@@ -38,7 +35,8 @@ cdef inline bint find_lines(array, Lines* X):
 
 
 cdef inline Py_ssize_t window_height(const Lines* X) noexcept nogil:
-    return min(round_up(WINDOW_VALUES // X.columns + 1, 8), WINDOW_ROWS) if X.by_rows else WINDOW_ROWS
+    """An odd number of eights, so that the streams of `add_dots` do not crowd into the same sets of the cache."""
+    return min(WINDOW_VALUES // X.columns // 8 * 8 | 8, WINDOW_ROWS) if X.by_rows else WINDOW_ROWS
 
 
 cpdef Py_ssize_t height_in_place(parts):
@@ -59,27 +57,9 @@ cdef inline Cut cut_lines(Py_ssize_t rows, Py_ssize_t columns, Py_ssize_t target
 
 
 cdef inline void move_window(Lines* X, Py_ssize_t start, Py_ssize_t rows) noexcept nogil:
-    """What is asked for must still be in the first cache when its turn comes."""
     cdef Py_ssize_t step = X.stride if X.by_rows else sizeof(float) if X.single else sizeof(double)
     X.rows, X.offset = rows, start * step
-    if X.by_rows:
-        X.ahead = LEAD if 2 * step < LEAD else LEAD // 16  # eight rows are read side by side
-    else:
-        X.ahead = rows * step if X.apart or X.columns <= FEW_COLUMNS else 8 * X.stride
 
 
 cdef inline const char* line_start(const Lines* X, Py_ssize_t j) noexcept nogil:
     return (X.apart[j].data if X.apart else X.top + j * X.stride) + X.offset
-
-
-cdef inline vec read_vector(const cython.floating* values, Py_ssize_t ahead) noexcept nogil:
-    prefetch(<const char*>values + ahead)
-    return load_lanes(values)
-
-
-cdef inline vec read_first(const cython.floating* values, Py_ssize_t count, Py_ssize_t ahead) noexcept nogil:
-    prefetch(<const char*>values + ahead)
-    if cython.floating is float:
-        return load_first_singles(values, count)
-    else:
-        return load_first(values, count)

@@ -1,9 +1,6 @@
 # Predictions for many targets, as a product of two matrices. One target at a time would read X again for each, and
 # scatter its writes.
 
-cpdef enum:
-    MANY_TARGETS = 12  # from here on that outweighs copying X into a panel
-
 
 cdef cnp.ndarray negated_strips(const double[:, ::1] theta):
     """Return -theta.T, as the strips of strips.pxi."""
@@ -16,14 +13,14 @@ cdef cnp.ndarray negated_strips(const double[:, ::1] theta):
     return strips
 
 
-cdef bint predict_many(
+cdef double predict_many(
     Panel panel, const double* strips, Py_ssize_t size, Py_ssize_t targets, cython.floating* out
 ) noexcept nogil:
-    """Write the panel's rows of `out`, and tell whether all are finite. theta has `size` entries for each target."""
+    """Write the panel's rows of `out`, and return the sum of their squares. theta has `size` entries a target."""
     cdef Py_ssize_t i, r, count, left = 0
     cdef const double* columns = &panel.columns[1 + panel.terms - size, 0]
     cdef double tile[4 * STRIP]
-    cdef bint finite = True
+    cdef double squares = 0
     out += panel.start * targets
     while left < targets:
         count = min(<Py_ssize_t>STRIP, targets - left)
@@ -32,8 +29,8 @@ cdef bint predict_many(
             for r in range(4 * TILE_ROWS):  # memset would take as long as the products
                 store(tile + r * LANES, splat(0))
             subtract_pitched_products(tile, columns + i, panel.pitch, strips + left * size, size)
-            finite &= all_finite(tile, 4 * STRIP)
+            squares += inner(tile, tile, 4 * STRIP)
             for r in range(min(4, panel.rows - i)):
                 write_column(tile + r * STRIP, count, out + (i + r) * targets + left, 1)
         left += STRIP
-    return finite
+    return squares

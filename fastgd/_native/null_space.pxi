@@ -61,17 +61,17 @@ cdef bint all_vanish(cnp.ndarray null, const Lines* X, Cholesky factor) except -
 
 cdef bint vanishes(const double* direction, Lines X, Cholesky factor) noexcept nogil:
     """Tell whether a combination is well under float64's rounding. A coarser dtype's would let a wrong guess pass."""
-    cdef Py_ssize_t j, start = 0, rows = X.rows
+    cdef Py_ssize_t j, start = 0, rows = X.rows, height = window_height(&X)
     cdef double values[WINDOW_ROWS + 8]
     cdef double margin = 0
     for j in range(X.columns):
         margin += (ROUNDING_MARGIN / 2 * DBL_EPSILON * direction[j]) ** 2 * factor.gram[1 + j, 1 + j].real
     while start < rows and margin >= 0:
-        move_window(&X, start, min(WINDOW_ROWS, rows - start))
+        move_window(&X, start, min(height, rows - start))
         memset(values, 0, (X.rows + 8) * sizeof(double))
         add_combination_of_few(X, direction, values)
         margin -= loss(values, values, X.rows)
-        start += WINDOW_ROWS
+        start += height
     return margin >= 0
 
 

@@ -2,11 +2,13 @@
 # intercept.
 
 cpdef enum:  # what a pass is to find
-    PREDICTIONS, RESIDUALS, LOSS, GRADIENT, LOSS_AND_GRADIENT, ERRORS
+    PREDICTIONS, MANY_PREDICTIONS, RESIDUALS, LOSS, GRADIENT, LOSS_AND_GRADIENT, ERRORS
+
+cdef double NO_TARGETS[WINDOW_ROWS]  # zeros, from which residuals are predictions
 
 
 cdef inline const double* times_weights(Panel panel, const double* values) noexcept nogil:
-    if not panel.weighted:
+    if panel is None or not panel.weighted:
         return values
     cdef Py_ssize_t i
     cdef const double* weights = panel.row_weights()
@@ -21,15 +23,6 @@ cdef inline bint all_finite(const double* values, Py_ssize_t count) noexcept nog
     for i in range(count):
         finite &= fabs(values[i]) < INFINITY
     return finite
-
-
-cdef inline void add_gradient(Panel panel, const double* residuals, bint loss_only, double* sums) noexcept nogil:
-    """Add the loss to sums[0], and its gradient, from the intercept's on, to the rest."""
-    cdef const double* weighted = times_weights(panel, residuals)
-    sums[0] += loss(residuals, weighted, panel.rows)
-    if not loss_only:
-        sums[1] += dot(weighted, &panel.columns[0, 0], panel.rows)
-        gradient(&panel.lines, weighted, sums + 2)
 
 
 cdef inline void add_spread(Panel panel, const double* y, double centre, double* sums) noexcept nogil:
@@ -51,58 +44,88 @@ cdef inline void add_spread(Panel panel, const double* y, double centre, double*
 
 
 @cython.final
+@cython.no_gc
 cdef class Pass(Hand):
     cdef int wanted
-    cdef Panel panel
-    cdef const double* theta
-    cdef Py_ssize_t targets, size, pitch
-    cdef bint has_intercept, single
+    cdef Panel panel  # or None, if X and y are plain arrays
+    cdef Lines X
+    cdef const double* y
+    cdef const double* slopes
+    cdef const double* intercepts  # or NULL
+    cdef Py_ssize_t targets, size, pitch  # `size` entries of theta for each target
+    cdef bint single
     cdef void* other
-    cdef cnp.ndarray strips  # of theta, if the pass predicts many targets
     cdef double* sums  # `pitch` of them for each target of each task
 
     cdef int do(self, Py_ssize_t task, Py_ssize_t start, Py_ssize_t stop) except -1 nogil:
-        cdef Py_ssize_t k
-        self.panel.seek(start, stop)
-        while self.panel.advance():
-            if self.strips is None:
-                for k in range(self.targets):
-                    self.take(self.panel, k, self.sums + (task * self.targets + k) * self.pitch)
-            elif not self.take_all(<double*>self.strips.data):
-                self.sums[task * self.targets * self.pitch] = NAN
+        cdef double* sums = self.sums + task * self.targets * self.pitch
+        if self.panel is None:
+            self.take_windows(start, stop, sums)
+        else:
+            self.take_panels(self.panel, start, stop, sums)
         return 0
 
-    cdef inline bint take_all(self, const double* strips) noexcept nogil:
-        if self.single:
-            return predict_many(self.panel, strips, self.size, self.targets, <float*>self.other)
-        return predict_many(self.panel, strips, self.size, self.targets, <double*>self.other)
+    cdef void take_windows(self, Py_ssize_t start, Py_ssize_t stop, double* sums) noexcept nogil:
+        cdef Lines X = self.X
+        cdef Py_ssize_t height = window_height(&X)
+        cdef double residuals[WINDOW_ROWS + 8]
+        while start < stop:
+            move_window(&X, start, min(height, stop - start))
+            self.take(&X, self.y + start if self.y else NO_TARGETS, residuals, start, 0, sums)
+            start += height
 
-    cdef inline void take(self, Panel panel, Py_ssize_t k, double* sums) noexcept nogil:
-        cdef const double* theta = self.theta + k * self.size
-        cdef const double* y = &panel.columns[panel.target(k), 0]
+    cdef void take_panels(self, Panel panel, Py_ssize_t start, Py_ssize_t stop, double* sums) noexcept nogil:
+        cdef Py_ssize_t k
         cdef double* residuals = &panel.columns[panel.scratch, 0]
-        cdef Py_ssize_t place = panel.start * self.targets + k
-        residual(theta[0] if self.has_intercept else 0, theta + self.has_intercept, &panel.lines, y, residuals)
-        if self.wanted == RESIDUALS:
-            sums[0] += 0 if all_finite(residuals, panel.rows) else NAN
-            if self.single:
-                write_column(residuals, panel.rows, <float*>self.other + place, self.targets)
+        panel.seek(start, stop)
+        while panel.advance():
+            if self.wanted != MANY_PREDICTIONS:
+                for k in range(self.targets):
+                    self.take(&panel.lines, &panel.columns[panel.target(k), 0], residuals, panel.start, k, sums)
+            elif self.single:
+                sums[0] += predict_many(panel, self.slopes, self.size, self.targets, <float*>self.other)
             else:
-                write_column(residuals, panel.rows, <double*>self.other + place, self.targets)
-        else:
-            add_gradient(panel, residuals, self.wanted != LOSS_AND_GRADIENT, sums)
-            if self.wanted == ERRORS:
-                add_spread(panel, y, (<double*>self.other)[k], sums + 1)
+                sums[0] += predict_many(panel, self.slopes, self.size, self.targets, <double*>self.other)
+
+    cdef void take(
+        self, const Lines* X, const double* y, double* residuals, Py_ssize_t start, Py_ssize_t k, double* sums
+    ) noexcept nogil:
+        """Do target k's part of the rows from `start` on that X and y show."""
+        cdef Py_ssize_t place = start * self.targets + k
+        sums += k * self.pitch
+        residual(self.intercepts[k * self.size] if self.intercepts else 0, self.slopes + k * self.size, X, y, residuals)
+        cdef const double* weighted = times_weights(self.panel, residuals)
+        sums[0] += loss(residuals, weighted, X.rows)
+        if self.wanted <= RESIDUALS and self.single:
+            write_column(residuals, X.rows, <float*>self.other + place, self.targets)
+        elif self.wanted <= RESIDUALS:
+            write_column(residuals, X.rows, <double*>self.other + place, self.targets)
+        elif self.wanted == ERRORS:
+            add_spread(self.panel, y, (<double*>self.other)[k], sums + 1)
+        elif self.wanted != LOSS:
+            sums[1] += inner(weighted, &self.panel.columns[0, 0], X.rows) if self.panel is not None else 0
+            gradient(X, weighted, sums + 2)
+
+
+cdef cnp.ndarray share_pass(list hands, const Cut* cut, Py_ssize_t count):
+    """Return so many sums over all the rows, and some to spare, in a row for each target."""
+    cdef Pass hand = hands[0]
+    cdef cnp.ndarray sums = new_matrix(cut.tasks * hand.targets, count + MARGIN, cnp.NPY_DOUBLE)
+    for hand in hands:
+        hand.sums, hand.pitch = <double*>sums.data, count + MARGIN
+    share_rows(hands, cut)
+    add_up_tasks(hand.sums, cut.tasks, hand.targets * hand.pitch)
+    return sums
 
 
 cdef inline Py_ssize_t count_sums(int wanted, Py_ssize_t slopes) noexcept:
     """Return how many `run_pass` finds for each target."""
-    return 2 + slopes if wanted == LOSS_AND_GRADIENT else 4 if wanted == ERRORS else 1
+    return 2 + slopes if wanted in (GRADIENT, LOSS_AND_GRADIENT) else 4 if wanted == ERRORS else 1
 
 
 cdef void* other_data(int wanted, cnp.ndarray other, Py_ssize_t rows, Py_ssize_t targets) except? NULL:
     """Check `run_pass`'s `other`, and return its memory if the pass has a use for it."""
-    if wanted == RESIDUALS:
+    if wanted <= RESIDUALS:
         return vector_data(other, cnp.NPY_FLOAT if is_single(other) else cnp.NPY_DOUBLE, rows * targets)
     if wanted == ERRORS:
         return vector_data(other, cnp.NPY_DOUBLE, targets)
@@ -112,7 +135,8 @@ cdef void* other_data(int wanted, cnp.ndarray other, Py_ssize_t rows, Py_ssize_t
 def run_pass(int wanted, make_panel, tuple block, const double[:, ::1] theta, cnp.ndarray other, n_jobs):
     """Return a row of sums for each target:
 
-    RESIDUALS          NaN unless all are finite. They are written to `other`, and are predictions if there is no y
+    RESIDUALS          one that is not finite if a residual is not. They go to `other`, as predictions if there is no y
+    MANY_PREDICTIONS   the same, as a product of matrices, from a panel that holds X
     LOSS               the weighted sum of the squared residuals
     LOSS_AND_GRADIENT  that, then the weighted residuals' products with [1, X]
     ERRORS             that, then the sums of `add_spread` about the centres in `other`
@@ -120,23 +144,17 @@ def run_pass(int wanted, make_panel, tuple block, const double[:, ::1] theta, cn
     cdef Panel panel = make_panel()
     cdef Py_ssize_t slopes = panel.read_lines(block), targets = theta.shape[0], size = theta.shape[1]
     cdef Py_ssize_t count = count_sums(wanted, slopes)
-    cdef Py_ssize_t pitch = count + MARGIN
     cdef Cut cut = cut_lines(panel.reader.rows, slopes, targets, panel.lines.by_rows, n_jobs)
-    cdef cnp.ndarray sums = new_matrix(cut.tasks * targets, pitch, cnp.NPY_DOUBLE)
-    cdef bint single = is_single(other)
-    cdef void* data = other_data(wanted, other, cut.rows, targets)
     cdef Pass hand
-    require(0 <= size - slopes <= 1)
-    predicts_many = wanted == RESIDUALS and targets >= MANY_TARGETS and panel.variables and not panel.targets
-    strips = negated_strips(theta) if predicts_many else None
+    require(0 <= size - slopes <= 1 and (wanted != MANY_PREDICTIONS or panel.variables))
+    cdef cnp.ndarray strips = negated_strips(theta) if wanted == MANY_PREDICTIONS else None
     hands = [Pass.__new__(Pass) for _ in range(cut.threads)]
     for hand in hands:
         if hand is not hands[0]:
             panel = make_panel()
             panel.read_lines(block)
-        hand.wanted, hand.panel, hand.other, hand.single = wanted, panel, data, single
-        hand.theta, hand.has_intercept, hand.strips = &theta[0, 0], size > slopes, strips
-        hand.targets, hand.size, hand.sums, hand.pitch = targets, size, <double*>sums.data, pitch
-    share_rows(hands, &cut)
-    add_up_tasks(<double*>sums.data, cut.tasks, targets * pitch)
-    return sums[:targets, :count]
+        hand.wanted, hand.panel, hand.targets, hand.size = wanted, panel, targets, size
+        hand.other, hand.single = other_data(wanted, other, cut.rows, targets), is_single(other)
+        hand.intercepts = &theta[0, 0] if size > slopes else NULL
+        hand.slopes = &theta[0, size - slopes] if strips is None else <double*>strips.data
+    return share_pass(hands, &cut, count)[:targets, :count]

@@ -22,6 +22,8 @@ SAMPLE_ROWS = 32  # from which the basis is guessed; a poor guess costs a second
 SMALL_PANEL = 2560  # values, so that the panel stays in the first cache
 SHORT_PANEL = 32  # rows; fewer would spend more on setting up than on them
 TALL_PANEL = 256  # rows, so that each column is read in a run that memory serves well
+TARGET_VALUES = 8192  # of y, in a panel that leaves X where it lies
+MANY_TARGETS = 12  # from here on, predicting them as a product of matrices outweighs copying X into a panel
 
 
 class Rows:
@@ -122,7 +124,8 @@ class Rows:
     def _line_panel(self, basis: Basis | None) -> Any:
         """Return a panel for the residual and gradient loops, which read X where it lies if they can."""
         height = 0 if basis else kernel.height_in_place(self.X.parts)
-        return kernel.Panel(0, self.n_targets, min(height, self.n_rows)) if height else self._panel(basis)
+        height = min(height, max(TARGET_VALUES // (1 + self.n_targets), TALL_PANEL), self.n_rows)
+        return kernel.Panel(0, self.n_targets, height) if height else self._panel(basis)
 
     def _tasks(self, basis: Basis | None, repeats: int = 1) -> list[slice]:
         width = self.width(basis)
@@ -130,14 +133,12 @@ class Rows:
 
     def _pass(self, wanted: int, theta: Floats, basis: Basis | None, other: Array | None = None) -> Floats:
         """Return the sums of `kernel.run_pass`."""
-        is_predicting = wanted == kernel.RESIDUALS and self.y is None
-        predicts_many = is_predicting and min(len(theta), self.n_rows) >= kernel.MANY_TARGETS
-        make_panel = functools.partial(self._panel if predicts_many else self._line_panel, basis)
+        is_many = wanted == kernel.RESIDUALS and self.y is None and min(len(theta), self.n_rows) >= MANY_TARGETS
+        make_panel = functools.partial(self._panel if is_many else self._line_panel, basis)
+        run = functools.partial(kernel.run_pass, kernel.MANY_PREDICTIONS if is_many else wanted, make_panel)
         if self.in_place:
-            return kernel.run_pass(wanted, make_panel, self.whole(), theta, other, self.n_jobs)
-        return self._in_steps(
-            lambda step, its: kernel.run_pass(wanted, make_panel, self.block(step), theta, its, 1), wanted, other
-        )
+            return run(self.whole(), theta, other, self.n_jobs)
+        return self._in_steps(lambda step, its: run(self.block(step), theta, its, 1), wanted, other)
 
     def _in_steps(self, run: Callable[[slice, Array | None], Floats], wanted: int, other: Array | None) -> Floats:
         """Add up a pass over blocks that must be converted. Each writes only its own residuals."""
@@ -150,7 +151,7 @@ class Rows:
     def residuals(self, theta: Floats, basis: Basis | None = None, dtype: np.dtype = FLOAT64) -> Array:
         """Return X_b @ theta.T - y, or the predictions if there is no y. theta may begin with an intercept."""
         out = np.empty((self.n_rows, len(theta)), dtype)
-        if self._pass(kernel.RESIDUALS, theta, basis, out).any():
+        if not np.isfinite(self._pass(kernel.RESIDUALS, theta, basis, out)).all():
             self.require_finite()
         return out
 
