@@ -19,7 +19,7 @@ AVX512 = [*AVX2, "-mavx512f", "-mavx512dq", "-mavx512vl", "-mavx512bw", "-mprefe
 
 modules: dict[str, list[str]] = {"processor": [], "baseline": []}
 if sysconfig.get_platform().endswith("x86_64"):
-    modules |= {"avx2": AVX2, "avx512": AVX512}
+    modules |= {"baseline": ["-msse4.2"], "avx2": AVX2, "avx512": AVX512}  # NumPy needs SSE4.2 too
 
 extensions = [
     Extension(
