@@ -11,7 +11,7 @@ cpdef tuple sum_block(tuple block, Py_ssize_t rows, Py_ssize_t targets, basis, n
     global spare_summing
     cdef Scaling scaling = scaling_of(basis, targets)
     cdef Py_ssize_t width = scaling.size + targets
-    if suits_bands(rows, width):
+    if suits_bands(rows, width, not scaling.recipes):
         return sum_in_bands(block, rows, targets, basis, n_jobs)
     cdef Summing summing = spare_summing
     spare_summing = None  # so that no other thread shares it

@@ -28,7 +28,7 @@ cdef double predict_many(
             look_ahead(&panel.ahead, 1)
             for r in range(4 * TILE_ROWS):  # memset would take as long as the products
                 store(tile + r * LANES, splat(0))
-            subtract_pitched_products(tile, columns + i, panel.pitch, strips + left * size, size)
+            update_tile(TILE_ROWS, -1, tile, STRIP, columns + i, panel.pitch, strips + left * size, size, NULL)
             squares += inner(tile, tile, 4 * STRIP)
             for r in range(min(4, panel.rows - i)):
                 write_column(tile + r * STRIP, count, out + (i + r) * targets + left, 1)

@@ -21,6 +21,7 @@ cdef class Panel:
     cdef Py_ssize_t needed  # columns from here on are left unread
     cdef bint exact, weighted
     cdef bint omits_terms  # of degree 2 and up, for a loop that forms them itself
+    cdef Py_ssize_t bypassed  # X's runs, or none, for a loop that copies them itself
     cdef readonly Py_ssize_t counted  # rows of positive weight that `weigh` has seen
 
     cdef Reader reader
@@ -136,7 +137,7 @@ cdef class Panel:
             return False
         self.padded = round_up(self.rows, 8)
         aim(&self.ahead, self.start, self.reader.rows)
-        for j in range(self.reader.count):
+        for j in range(self.bypassed, self.reader.count):
             run = self.reader.runs[j]
             if run.column != self.weights:
                 run.count = min(run.count, self.needed - run.column)
@@ -148,7 +149,7 @@ cdef class Panel:
             column[i] = 1
         if self.exact:
             self.shift_exactly()
-        elif self.origin:
+        elif self.origin and not self.bypassed:
             self.subtract_origin()
         for j in range(1 + self.variables, 0 if self.omits_terms else min(1 + self.terms, self.needed)):
             self.multiply(j, self.recipes[j - 1 - self.variables, 0], self.recipes[j - 1 - self.variables, 1])

@@ -1,45 +1,13 @@
 # The moments pass in float64: the product of every pair of a panel's columns, a register tile at a time.
 
 cdef enum:
-    STRIPE = 12  # columns that stay in the first cache while the others stream past; a multiple of 4 and of TILE_ROWS
-    SHEET = 192  # columns that stay in the second cache while the stripes pass
-    NARROW = 48  # columns; a panel of fewer fits the first cache whole
+    NARROW = 192  # columns; a panel of more is packed in strips
+    SHEET = 96  # columns of those that stay in the second cache while the others pass
     CARRY = 32  # panels in one running sum. Rows that repeat round the same way each time, so long sums drift.
 
 
-cdef inline void add_stripe(
-    Panel panel, Py_ssize_t top, Py_ssize_t bottom, Py_ssize_t left, Py_ssize_t right, double* out, Py_ssize_t out_pitch
-) noexcept nogil:
-    """Add the tiles of rows [top, bottom) and columns [left, right) in the lower triangle. `out` is row `top`."""
-    cdef Py_ssize_t i, j = left, r, rows, pitch = panel.pitch, length = panel.padded
-    cdef const double* columns = &panel.columns[0, 0]
-    cdef const double* a
-    cdef const double* b
-    cdef bint is_wide = panel.needed > SHEET  # else the next stripe and the sums are in the second cache already
-    cdef Py_ssize_t coming = bottom
-    cdef double* corner
-    cdef const double* ahead
-    while j < min(right, bottom):
-        i, b = max(top, j), columns + j * pitch
-        while i < bottom:
-            a, corner = columns + i * pitch, out + (i - top) * out_pitch + j
-            rows = 4 if i == j else min(bottom - i, TILE_ROWS)
-            ahead = next_span(&panel.ahead, 5 if i == j else max(2 * rows, 4), a)
-            if is_wide:
-                if coming < min(bottom + STRIPE, panel.needed) and ahead == a:
-                    ahead, coming = columns + coming * pitch, coming + 1
-                for r in range(TILE_ROWS):
-                    prefetch(corner + r * out_pitch + 8)
-            if i == j:
-                add_triangle(a, pitch, length, corner, out_pitch, ahead, False)
-            else:
-                add_tile(rows, a, b, pitch, length, corner, out_pitch, ahead, False)
-            i += rows
-        j += 4
-
-
 cdef void add_narrow_products(Panel panel, double* out, Py_ssize_t out_pitch) noexcept nogil:
-    """A narrow panel needs no stripes. Its tiles are short and its sums few, so those are left as subtotals."""
+    """Add the lower triangle. Its tiles are short and its sums few, so those are left as subtotals."""
     cdef Py_ssize_t i, j = 0, pitch = panel.pitch, length = panel.padded, width = panel.width
     cdef Ahead ahead = panel.ahead
     cdef const double* columns = &panel.columns[0, 0]
@@ -47,36 +15,25 @@ cdef void add_narrow_products(Panel panel, double* out, Py_ssize_t out_pitch) no
     cdef const double* span
     while j < width:
         i, b = j + 4, columns + j * pitch
-        add_triangle(b, pitch, length, out + j * out_pitch, out_pitch, next_span(&ahead, 5, b), True)
+        add_triangle(b, pitch, length, out + j * out_pitch, out_pitch, next_span(&ahead, 5, b))
         while i + TILE_ROWS <= width:
             span = next_span(&ahead, 2 * TILE_ROWS, b)
-            add_tile(TILE_ROWS, columns + i * pitch, b, pitch, length, out + i * out_pitch, out_pitch, span, True)
+            add_tile(TILE_ROWS, columns + i * pitch, b, pitch, length, out + i * out_pitch, out_pitch, span)
             i += TILE_ROWS
         if i < width:
             span = next_span(&ahead, 5, b)
-            add_tile(width - i, columns + i * pitch, b, pitch, length, out + i * out_pitch, out_pitch, span, True)
+            add_tile(width - i, columns + i * pitch, b, pitch, length, out + i * out_pitch, out_pitch, span)
         j, out = j + 4, out + SUBTOTALS
     panel.ahead = ahead
 
 
-cdef void add_panel_products(
-    Panel panel, Py_ssize_t first, Py_ssize_t last, double* out, Py_ssize_t out_pitch
-) noexcept nogil:
-    cdef Py_ssize_t top, bottom, left = 0
-    while left < last:
-        top = first
-        while top < last:
-            bottom = min(top + STRIPE, last)
-            add_stripe(panel, top, bottom, left, left + SHEET, out + (top - first) * out_pitch, out_pitch)
-            top += STRIPE
-        left += SHEET
-
-
 cpdef Py_ssize_t products_height(Py_ssize_t width, Py_ssize_t variables):
-    """Return the rows of a panel. It, or a stripe, should fit the first cache beside the rows that are on their way."""
+    """Return the rows of a panel. A small one should fit the first cache beside the rows that are on their way."""
+    if width > NARROW:
+        return TILE_DEPTH
     if width <= 12 and variables < 3:
         return 256 if width > 2 + variables else 128
-    if width < NARROW and LANES == 8:  # narrower builds run faster on taller panels, which set up fewer tiles
+    if width < 48 and LANES == 8:  # narrower builds run faster on taller panels, which set up fewer tiles
         return 96
     return 128 if width < 100 else 192
 
@@ -96,6 +53,8 @@ cdef class Band:
     cdef Py_ssize_t first, last, columns, panels, work
     cdef bint is_narrow
     cdef cnp.ndarray steps
+    cdef cnp.ndarray packed  # the memory of the strips, if the panel is wide
+    cdef Strips strips
     cdef cnp.ndarray room, earlier
     cdef double* recent
     cdef Py_ssize_t pitch, size  # of both sums, which have room for whole tiles
@@ -107,11 +66,17 @@ cdef class Band:
             require(monomials.size == 1 + panel.terms and (last - first == panel.width or not is_plain_curve(panel)))
             self.steps, self.columns = monomials.steps(first, last), panel.width
         panel.needed = max(self.columns, panel.origin + 1)
-        self.pitch = round_up(self.columns + 3 * (monomials is not None), 4)
+        self.is_narrow = monomials is None and last - first == panel.width <= NARROW
+        if self.is_narrow or monomials is not None:
+            self.pitch = round_up(self.columns + 3 * (monomials is not None), 4)
+        else:
+            self.packed, self.pitch = new_strips(&self.strips, panel.height, panel.needed), round_up(last, 8)
         self.size = round_up(last - first, 4) * self.pitch
-        self.is_narrow = monomials is None and last - first == panel.width < NARROW
         self.room = new_sums(self.size * (SUBTOTALS // 4 if self.is_narrow else 1) + 2 * MARGIN)
         self.recent = <double*>round_up(<Py_ssize_t>self.room.data, 64) + MARGIN // 2
+
+    cdef int read(self, tuple block) except -1:
+        return self.panel.read(block) if self.packed is None else read_to_pack(self.panel, block)
 
     cdef int add_rows(self, double* earlier) except -1 nogil:
         """Add the rest of the panel's block to the recent sums, and those now and then to `earlier`."""
@@ -127,7 +92,7 @@ cdef class Band:
             if self.is_narrow:
                 add_narrow_products(self.panel, recent, pitch // 4 * SUBTOTALS)
             elif self.monomials is None:
-                add_panel_products(self.panel, self.first, self.last, recent, pitch)
+                self.add_wide_products()
             elif self.panel.omits_terms:
                 add_curve_products(self.panel, recent, pitch)
             else:
@@ -137,6 +102,16 @@ cdef class Band:
             pause(&work, self.panel.rows * self.size)
         self.panels, self.work = panels, work
         return 0
+
+    cdef void add_wide_products(self) noexcept nogil:
+        cdef Py_ssize_t top = self.first
+        cdef double* out = self.recent
+        pack_panel(self.panel, self.strips)
+        while top < self.last:
+            add_strip_products(
+                self.strips, self.panel.rows, top, min(top + SHEET, self.last), out, self.pitch, &self.panel.ahead
+            )
+            top, out = top + SHEET, out + SHEET * self.pitch
 
     cdef void carry(self, double* earlier) noexcept nogil:
         cdef Py_ssize_t i
@@ -150,7 +125,7 @@ cdef class Band:
         self.panels = 0
 
     def add(self, block):
-        self.panel.read(block)
+        self.read(block)
         cdef bint will_carry = self.is_narrow or self.panel.reader.rows > (CARRY - self.panels) * self.panel.height
         if will_carry and self.earlier is None:
             self.earlier = new_sums(self.size)
@@ -159,7 +134,7 @@ cdef class Band:
             self.add_rows(earlier)
 
     def finish(self):
-        """Return the sums over all the blocks that were added."""
+        """Return the sums over all the blocks that were added. What lies above the diagonal means nothing."""
         if self.earlier is None:
             sums = self.room[self.recent - <double*>self.room.data:][:self.size]
         else:

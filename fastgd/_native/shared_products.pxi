@@ -42,7 +42,7 @@ cdef class Summing:
             summer.band = Band(Panel(scaling.variables, self.targets, height, self.basis), 0, width, self.monomials)
         for summer in self.summers:
             summer.band.panel.adopt(scaling)
-            summer.band.panel.read(block)
+            summer.band.read(block)
             require(summer.band.panel.reader.rows == rows and sums.shape[0] == sums.shape[1] == width)
         for lap in range(cut.laps):
             self.sum_lap(&cut, lap, sums)

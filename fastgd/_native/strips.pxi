@@ -18,29 +18,35 @@ cdef inline Py_ssize_t triangle_size(Py_ssize_t width) noexcept nogil:
 
 cdef inline void subtract_products(double* out, const double* a, const double* b, Py_ssize_t depth) noexcept nogil:
     """out[:4] -= a[:depth, :4].T @ b[:depth], where all three lie in strips."""
-    subtract_pitched_products(out, a, STRIP, b, depth)
+    update_tile(TILE_ROWS, -1, out, STRIP, a, STRIP, b, depth, NULL)
 
 
-cdef inline inlined subtract_pitched_products(
-    double* out, const double* a, Py_ssize_t pitch, const double* b, Py_ssize_t depth
+cdef inline inlined update_tile(
+    const int vectors, const double sign, double* out, Py_ssize_t out_pitch, const double* a, Py_ssize_t pitch,
+    const double* b, Py_ssize_t depth, const double* ahead
 ) noexcept nogil:
-    """The same for an `a` whose rows are `pitch` apart."""
+    """out[:4] += sign * a[:depth, :4].T @ b[:depth], for the first few vectors of b, which is a strip.
+
+    Only a tile that adds asks for a span: the others find their operands in the cache.
+    """
     cdef vec sums[4][TILE_ROWS]
     cdef vec right[TILE_ROWS]
     cdef Py_ssize_t k
     cdef int r, c
     for r in range(4):
-        for c in range(TILE_ROWS):
+        for c in range(vectors):
             sums[r][c] = splat(0)
     for k in range(depth):
-        for c in range(TILE_ROWS):
+        if sign > 0:
+            ask(ahead, k)
+        for c in range(vectors):
             right[c] = load(b + k * STRIP + c * LANES)
         for r in range(4):
-            for c in range(TILE_ROWS):
+            for c in range(vectors):
                 sums[r][c] = multiply_add(splat(a[k * pitch + r]), right[c], sums[r][c])
     for r in range(4):
-        for c in range(TILE_ROWS):
-            store(out + r * STRIP + c * LANES, load(out + r * STRIP + c * LANES) - sums[r][c])
+        for c in range(vectors):
+            store(out + r * out_pitch + c * LANES, load(out + r * out_pitch + c * LANES) + sign * sums[r][c])
 
 
 cdef inline void scale_past(int diagonal, double* row, double factor) noexcept nogil:

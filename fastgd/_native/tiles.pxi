@@ -64,17 +64,16 @@ cdef inline inlined add_picked_tile(
 
 cdef inline inlined add_tile(
     int rows, const double* a, const double* b, Py_ssize_t pitch, Py_ssize_t length, double* out, Py_ssize_t out_pitch,
-    const double* ahead, const bint as_subtotals
+    const double* ahead
 ) noexcept nogil:
-    """The same for the first rows of a."""
-    add_picked_tile(rows, [0, 1, 2, 3], a, b, pitch, length, out, out_pitch, ahead, as_subtotals)
+    """The same for the first rows of a, as subtotals."""
+    add_picked_tile(rows, [0, 1, 2, 3], a, b, pitch, length, out, out_pitch, ahead, True)
 
 
 cdef inline inlined add_triangle(
-    const double* a, Py_ssize_t pitch, Py_ssize_t length, double* out, Py_ssize_t out_pitch, const double* ahead,
-    const bint as_subtotals
+    const double* a, Py_ssize_t pitch, Py_ssize_t length, double* out, Py_ssize_t out_pitch, const double* ahead
 ) noexcept nogil:
-    """out[r, c] += a[r] @ a[c], for c <= r < 4."""
+    """out[r, c] += a[r] @ a[c] as subtotals, for c <= r < 4."""
     cdef vec sums[4][4]
     cdef vec values[4]
     cdef Py_ssize_t i = 0
@@ -90,4 +89,4 @@ cdef inline inlined add_triangle(
                 if c <= r:
                     sums[r][c] = multiply_add(values[r], values[c], sums[r][c])
         i += LANES
-    add_rows_of_totals(out, out_pitch, 4, [0, 1, 2, 3], sums, as_subtotals)
+    add_rows_of_totals(out, out_pitch, 4, [0, 1, 2, 3], sums, True)

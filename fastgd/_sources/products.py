@@ -37,7 +37,7 @@ def plain_basis(columns: int, less_the_first: bool = False) -> Basis:
 
 def float_products(rows: Rows, basis: Basis) -> Products:
     width, variables = rows.width(basis), rows.X.n_columns
-    if rows.in_place and (width <= ONE_CALL or kernel.suits_bands(rows.n_rows, width)):
+    if rows.in_place and (width <= ONE_CALL or kernel.suits_bands(rows.n_rows, width, basis.recipes is None)):
         return Products(*kernel.sum_block(rows.whole(), rows.n_rows, rows.n_targets, basis, rows.n_jobs), basis)
     height = kernel.products_height(width, variables)
     monomials = kernel.repeated_monomials(variables, basis.recipes, rows.n_rows)
