@@ -34,19 +34,36 @@ class Formula(NamedTuple):
         return len(self.basis.shift) if self.basis else self.theta.shape[1] - 1
 
 
+class _Slopes(Rows):
+    """Slopes in the place of X, for more targets than rows: the larger matrix is then the one that is read in place."""
+
+    def __init__(self, coef: Array, rows: Rows) -> None:
+        super().__init__(Table([coef], len(coef), coef.shape[1], [coef.dtype]), None, None, rows.n_jobs)
+        self._rows = rows
+
+    def require_finite(self) -> None:
+        self._rows.require_finite()
+
+    def products(self) -> Floats:
+        return self.residuals(np.ascontiguousarray(self._rows.X.dense(slice(None)))).T
+
+
 class Predicting(ShortPredicting, Fitted):
     def _predict(self, X: Any) -> Any:
         self._require_fitted()
         state, coef = self.__dict__, np.asarray(self.coef_)
         source = open_source(X, None, None, state.get("n_jobs"))
         self._check_names(X, source.X)
-        if source.X.names and type(source) is Rows and len(parts := source.X.parts) == 1 and "_centred" not in state:
-            short = kernel.short_pass(coef, parts[0], None, self.intercept_, kernel.PREDICTIONS, source.n_jobs)
-            if short is not None:  # for a frame, as `predict` has tried for an array
-                return short
+        dtype = FLOAT32 if coef.dtype == FLOAT32 and source.X.dtype == FLOAT32 else FLOAT64
+        if type(source) is Rows and "_centred" not in state and coef.shape[-1] == source.X.n_columns:
+            if coef.ndim == 2 and 0 < source.n_rows < len(coef):
+                return np.add(_Slopes(coef, source).products(), self.intercept_, order="C").astype(dtype, copy=False)
+            if source.X.names and len(parts := source.X.parts) == 1:  # for a frame, as `predict` has for an array
+                short = kernel.short_pass(coef, parts[0], None, self.intercept_, kernel.PREDICTIONS, source.n_jobs)
+                if short is not None:
+                    return short
         formula = self._formula()
         self._check_count(source.X, formula.n_features)
-        dtype = FLOAT32 if coef.dtype == FLOAT32 and source.X.dtype == FLOAT32 else FLOAT64
         predict = functools.partial(_predict_rows, formula, dtype, coef.ndim)
         return source.map_rows(predict, coef.shape[:-1], dtype) if isinstance(source, Partitions) else predict(source)
 

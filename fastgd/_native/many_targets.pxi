@@ -1,36 +1,48 @@
 # Predictions for many targets, as a product of two matrices. One target at a time would read X again for each, and
 # scatter its writes.
 
+cpdef enum:
+    PRODUCT_ROWS = 64  # at most, that meet a part of a strip while it is in the first cache
 
-cdef cnp.ndarray negated_strips(const double[:, ::1] theta):
-    """Return -theta.T, as the strips of strips.pxi."""
-    cdef Py_ssize_t j, k, size = theta.shape[1]
-    strips = new_vector(round_up(theta.shape[0], STRIP) * size, cnp.NPY_DOUBLE)
+
+cdef cnp.ndarray negated_strips(const double[:, ::1] theta, Py_ssize_t slopes):
+    """Return the intercepts above -slopes.T, as the strips of strips.pxi."""
+    cdef Py_ssize_t j, k, left, size = theta.shape[1]
+    strips = new_vector(round_up(theta.shape[0], STRIP) * (1 + slopes), cnp.NPY_DOUBLE)
     cdef double* out = <double*>strips.data
-    for k in range(theta.shape[0]):
-        for j in range(size):
-            out[(k // STRIP * size + j) * STRIP + k % STRIP] = -theta[k, j]
+    for left in range(0, theta.shape[0], STRIP):
+        for j in range(1 + slopes - size, 1 + slopes):
+            for k in range(min(<Py_ssize_t>STRIP, theta.shape[0] - left)):
+                out[left * (1 + slopes) + j * STRIP + k] = theta[left + k, j + size - 1 - slopes] * (-1 if j else 1)
     return strips
 
 
-cdef double predict_many(
-    Panel panel, const double* strips, Py_ssize_t size, Py_ssize_t targets, cython.floating* out
-) noexcept nogil:
-    """Write the panel's rows of `out`, and return the sum of their squares. theta has `size` entries a target."""
-    cdef Py_ssize_t i, r, count, left = 0
-    cdef const double* columns = &panel.columns[1 + panel.terms - size, 0]
-    cdef double tile[4 * STRIP]
+cdef double predict_many(const Lines* X, const double* strip, Py_ssize_t targets, cython.floating* out) noexcept nogil:
+    """Write the window's rows of `out`, and return a sum that is not finite if one of them is not.
+
+    Rows are taken in fours. The last four reach back before the window if need be, never past its end.
+    """
+    cdef Py_ssize_t i, k, left = 0, padded = round_up(X.rows, 4)
+    cdef Py_ssize_t down = X.stride // 8 if X.by_rows else 1, across = 1 if X.by_rows else X.stride // 8
+    cdef const double* values = <const double*>line_start(X, 0)
+    cdef double tiles[PRODUCT_ROWS * STRIP]
     cdef double squares = 0
-    out += panel.start * targets
     while left < targets:
-        count = min(<Py_ssize_t>STRIP, targets - left)
-        for i in range(0, panel.rows, 4):
-            look_ahead(&panel.ahead, 1)
-            for r in range(4 * TILE_ROWS):  # memset would take as long as the products
-                store(tile + r * LANES, splat(0))
-            update_tile(TILE_ROWS, -1, tile, STRIP, columns + i, panel.pitch, strips + left * size, size, NULL)
-            squares += inner(tile, tile, 4 * STRIP)
-            for r in range(min(4, panel.rows - i)):
-                write_column(tile + r * STRIP, count, out + (i + r) * targets + left, 1)
-        left += STRIP
+        for i in range(padded):
+            memcpy(tiles + i * STRIP, strip, STRIP * sizeof(double))
+        k = 0
+        while k < X.columns:
+            for i in range(0, padded, 4):
+                if X.copied_from:
+                    look_ahead(X.copied_from, 1)
+                update_tile(
+                    TILE_ROWS, -1, tiles + i * STRIP, STRIP, values + min(i, X.rows - 4) * down + k * across, across,
+                    strip + (1 + k) * STRIP, min(<Py_ssize_t>DEPTH, X.columns - k), NULL, down
+                )
+            k += DEPTH
+        squares += inner(tiles, tiles, padded * STRIP)
+        for i in range(X.rows):
+            k = i if i < padded - 4 else i + padded - X.rows
+            write_column(tiles + k * STRIP, min(<Py_ssize_t>STRIP, targets - left), out + i * targets + left, 1)
+        left, strip = left + STRIP, strip + (1 + X.columns) * STRIP
     return squares

@@ -23,11 +23,12 @@ cdef inline void subtract_products(double* out, const double* a, const double* b
 
 cdef inline inlined update_tile(
     const int vectors, const double sign, double* out, Py_ssize_t out_pitch, const double* a, Py_ssize_t pitch,
-    const double* b, Py_ssize_t depth, const double* ahead
+    const double* b, Py_ssize_t depth, const double* ahead, Py_ssize_t step=1
 ) noexcept nogil:
     """out[:4] += sign * a[:depth, :4].T @ b[:depth], for the first few vectors of b, which is a strip.
 
-    Only a tile that adds asks for a span: the others find their operands in the cache.
+    The rows of a are `pitch` apart, and its columns `step`. Only a tile that adds asks for a span: the others find
+    their operands in the cache.
     """
     cdef vec sums[4][TILE_ROWS]
     cdef vec right[TILE_ROWS]
@@ -43,7 +44,7 @@ cdef inline inlined update_tile(
             right[c] = load(b + k * STRIP + c * LANES)
         for r in range(4):
             for c in range(vectors):
-                sums[r][c] = multiply_add(splat(a[k * pitch + r]), right[c], sums[r][c])
+                sums[r][c] = multiply_add(splat(a[k * pitch + r * step]), right[c], sums[r][c])
     for r in range(4):
         for c in range(vectors):
             store(out + r * out_pitch + c * LANES, load(out + r * out_pitch + c * LANES) + sign * sums[r][c])

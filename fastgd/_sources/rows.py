@@ -23,7 +23,7 @@ SMALL_PANEL = 2560  # values, so that the panel stays in the first cache
 SHORT_PANEL = 32  # rows; fewer would spend more on setting up than on them
 TALL_PANEL = 256  # rows, so that each column is read in a run that memory serves well
 TARGET_VALUES = 8192  # of y, in a panel that leaves X where it lies
-MANY_TARGETS = 12  # from here on, predicting them as a product of matrices outweighs copying X into a panel
+MANY_TARGETS = 12  # from here on, predicting them as a product of matrices pays for rearranging theta
 
 
 class Rows:
@@ -127,14 +127,16 @@ class Rows:
         height = min(height, max(TARGET_VALUES // (1 + self.n_targets), TALL_PANEL), self.n_rows)
         return kernel.Panel(0, self.n_targets, height) if height else self._panel(basis)
 
-    def _tasks(self, basis: Basis | None, repeats: int = 1) -> list[slice]:
-        width = self.width(basis)
-        return split(self.n_rows, width * (3 + repeats) / 4, width)
+    def _product_panel(self, basis: Basis | None) -> Any:
+        """Return one for many predictions, which read only rows of float64 where they lie."""
+        X = self.X
+        in_place = not (basis or X.by_columns) and X.dtypes[0] == FLOAT64 and kernel.height_in_place(X.parts)
+        return kernel.Panel(0 if in_place else X.n_columns, 0, kernel.PRODUCT_ROWS, basis)
 
     def _pass(self, wanted: int, theta: Floats, basis: Basis | None, other: Array | None = None) -> Floats:
         """Return the sums of `kernel.run_pass`."""
         is_many = wanted == kernel.RESIDUALS and self.y is None and min(len(theta), self.n_rows) >= MANY_TARGETS
-        make_panel = functools.partial(self._panel if is_many else self._line_panel, basis)
+        make_panel = functools.partial(self._product_panel if is_many else self._line_panel, basis)
         run = functools.partial(kernel.run_pass, kernel.MANY_PREDICTIONS if is_many else wanted, make_panel)
         if self.in_place:
             return run(self.whole(), theta, other, self.n_jobs)
@@ -175,7 +177,8 @@ class Rows:
                 kernel.add_extent(panel, self.block(step), sums)
             return sums
 
-        return add_up(work, self._tasks(basis), self.n_jobs, join_column_sums)
+        width = self.width(basis)
+        return add_up(work, split(self.n_rows, width, width), self.n_jobs, join_column_sums)
 
 
 def no_column_sums(width: int) -> Floats:

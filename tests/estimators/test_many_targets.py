@@ -16,9 +16,12 @@ def problem(n, p, targets):
     return rng.normal(1, 1, (n, p)), rng.normal(size=(n, targets))
 
 
-@pytest.mark.parametrize("hold", [np.asarray, np.asfortranarray, pd.DataFrame, np.float32, np.float16, np.int32])
 @pytest.mark.parametrize(
-    ("n", "p", "targets"), [(13, 1, 12), (203, 7, 33), (50, 140, 70), (20_001, 5, 13), (99, 3, 11)]
+    "hold", [np.asarray, np.flipud, np.asfortranarray, pd.DataFrame, np.float32, np.float16, np.int32]
+)
+@pytest.mark.parametrize(
+    ("n", "p", "targets"),
+    [(13, 1, 12), (130, 2, 12), (203, 7, 33), (50, 140, 70), (20_001, 5, 13), (99, 3, 11), (75, 600, 14), (2, 5, 3)],
 )
 def test_predictions_follow_the_coefficients(hold, n, p, targets):
     X, y = problem(n, p, targets)
@@ -36,9 +39,16 @@ def test_a_polynomial_predicts_from_its_terms():
     assert_allclose(model.predict(X), terms @ model.coef_.T + model.intercept_, atol=1e-12)
 
 
-@pytest.mark.parametrize("row", [0, 20_000])
-def test_a_missing_value_is_refused(row):
-    X, y = problem(20_001, 5, 13)
+def test_a_missing_slope_is_not_blamed_on_a_few_rows():
+    X, y = problem(6, 5, 13)
+    model = LinearRegression().fit(X, y)
+    model.coef_[2, 1] = np.nan
+    assert_array_equal(np.isnan(model.predict(X)), np.tile(np.arange(13) == 2, (6, 1)))
+
+
+@pytest.mark.parametrize(("n", "row"), [(20_001, 0), (20_001, 20_000), (6, 3)])
+def test_a_missing_value_is_refused(n, row):
+    X, y = problem(n, 5, 13)
     model = LinearRegression().fit(X, y)
     X[row, 4] = np.nan
     with pytest.raises(ValueError, match=f"NaN.*row {row}, column 4"):
