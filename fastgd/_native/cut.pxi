@@ -36,6 +36,12 @@ cdef inline Py_ssize_t first_row(const Cut* cut, Py_ssize_t lap, Py_ssize_t task
     return min(round_up(<Py_ssize_t>(cut.rows * done), cut.multiple), cut.rows)
 
 
+def task_edges(Py_ssize_t rows, double row_cost, double task_cost):
+    """Return the first row of each task, and the end of the last, for a pass that Python shares out."""
+    cdef Cut cut = cut_rows(rows, row_cost, task_cost, 1, 1)
+    return [first_row(&cut, lap, task) for lap in range(cut.laps) for task in range(cut.tasks)] + [rows]
+
+
 cdef inline void add_up_tasks(double* sums, Py_ssize_t tasks, Py_ssize_t length) noexcept nogil:
     """Add the sums of the later tasks, in order, to those of the first."""
     cdef Py_ssize_t task

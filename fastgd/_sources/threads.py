@@ -1,38 +1,26 @@
 """Share a pass that runs Python among threads, in a way that leaves no mark on its result."""
 
 import itertools
-import math
 import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
+from fastgd._native import kernel
 from fastgd._native.pool import lend, thread_count
 from fastgd._native.wide import Floats
 
-# Costs are in rough processor cycles on the widest build.
-SHORTEST_TASK = 4e5  # under this, handing a task to a thread costs more than it saves
-HEAD_START = 3e5  # more for the first task, since the caller begins it while the other threads wake
-LONGEST_TASK = 1.5e8  # keeps the threads evenly loaded, and ends them soon after an error
-USUAL_TASKS = 16  # more would feed more cores, at a fixed cost each
-MOST_ROWS = 2**17  # in one task, or an eighth more in the first: longer float64 sums leave more rounding
+SLOW_HANDOVER = 6  # times that of the kernel's own threads, so all other costs count for so much less
+PYTHON_COST = 1e4  # of each task, in rough processor cycles
+MOST_ROWS = 2**17  # in one task: longer float64 sums leave more rounding
 
 
 def split(n_rows: int, row_cost: float, task_cost: float, most_rows: int = MOST_ROWS) -> list[slice]:
-    """Cut the rows into tasks, by shape alone, so that the sums are the same on any number of threads.
-
-    `task_cost` is what each task costs beyond its rows.
-    """
-    cost = n_rows * row_cost
-    if cost < 2 * (SHORTEST_TASK + 10 * task_cost) and n_rows <= most_rows:
-        return [slice(0, n_rows)]
-    affordable = cost / (3 * SHORTEST_TASK + 200 * task_cost) // 2 * 2  # two tasks are worth more overhead than many
-    count = max(min(affordable, USUAL_TASKS), 2, cost / (LONGEST_TASK + 200 * task_cost), n_rows / most_rows)
-    count = min(2 * math.ceil(count / 2), n_rows)
-    lead = min(int(HEAD_START / row_cost), (n_rows - count) // 3, most_rows // 8)
-    edges = [0, *(lead + (n_rows - lead) * k // count for k in range(1, count + 1))]
-    return [slice(start, stop) for start, stop in itertools.pairwise(edges)]
+    """Cut the rows into tasks as the kernel does, by shape alone. `task_cost` is what each costs beyond its rows."""
+    edges = kernel.task_edges(n_rows, row_cost / SLOW_HANDOVER, (2 * task_cost + PYTHON_COST) / SLOW_HANDOVER)
+    starts = [first for start, stop in itertools.pairwise(edges) for first in range(start, stop, most_rows)]
+    return [slice(start, stop) for start, stop in itertools.pairwise([0, *starts[1:], n_rows])]
 
 
 def fold[Task, Result](
