@@ -24,9 +24,11 @@ LEAST_WEIGHT = 1e-120  # and its inverse the most; beyond, the singular values c
 
 def solve_as_given(rows: Rows) -> Floats | None:
     """Return the theta of `normal_equation`, or None if that needs the general route."""
+    assert rows.y is not None
+    if rows.X.n_columns == 1 and (theta := kernel.solve_one_column(rows.X.parts[0], rows.y.parts[0])) is not None:
+        return theta
     if (X := _as_lines(rows)) is None:
         return None
-    assert rows.y is not None
     (n, p), y = X.shape, rows.y.parts[0][:]
     if n < p:  # with an intercept and one more row, of zeros, it is the same fit, and offsets do not swamp the products
         targets = np.zeros((1, n + 1))

@@ -27,7 +27,7 @@ HOLDERS = {
 
 @pytest.fixture
 def general(watch):
-    return watch(_functions, "fit_exactly")
+    return watch(_functions, "stored_theta")
 
 
 def problem(n, p):
@@ -156,6 +156,22 @@ def test_a_constant_column_of_wide_data_has_no_slope():
     X, y = problem(9, 200)
     X[:, ::7] = 1234.567
     assert_array_equal(LinearRegression().fit(X, y).coef_[::7], 0)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("copies", [7, 5003])
+@pytest.mark.parametrize(("x_offset", "y_offset", "is_direct"), [(0, 0, True), (1e5, 1e6, True), (0, 1e6, False)])
+def test_one_column_is_a_ratio_of_sums_unless_they_cancel(watch, dtype, copies, x_offset, y_offset, is_direct):
+    X, y = problem(41, 1)
+    answered = watch(corrected.kernel, "solve_one_column")
+    assert error_of((X - X.mean() + x_offset).astype(dtype), (y + y_offset).astype(dtype), copies) < 1e-11
+    assert answered == [is_direct]
+
+
+@pytest.mark.parametrize("unit", [1e-170, 1e170])
+def test_one_column_may_have_any_unit(unit):
+    X, y = problem(300, 1)
+    assert_allclose(normal_equation(X * unit, y) * unit, normal_equation(X, y), rtol=1e-12)
 
 
 def test_a_coarse_dtype_does_not_excuse_a_wrong_guess_at_a_dependence():
