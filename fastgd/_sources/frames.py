@@ -10,7 +10,6 @@ import narwhals.stable.v2 as nw
 import numpy as np
 
 from fastgd._sources.arrays import CAST_WITH_LOSS, read_array
-from fastgd._sources.rows import BLOCK_VALUES
 from fastgd._sources.table import (
     FLOAT32,
     FLOAT64,
@@ -25,7 +24,8 @@ from fastgd._sources.table import (
 )
 
 # A small frame is copied in one call, since a visit to each column costs as much as copying this many of its rows.
-PANDAS_ROWS, POLARS_ROWS = 2**15, 2**11
+PANDAS_ROWS, POLARS_ROWS = 2**15, 2**13
+SMALL_FRAME = 2**19  # values at most
 POLARS_SERIAL = 2**14  # values; Polars writes rows on one thread, and for so few that beats waking the others
 POLARS_COLUMN = 128  # values that each column adds to the cost of writing rows
 BEYOND_NUMPY = (nw.Decimal, nw.Int128, nw.UInt128)
@@ -110,7 +110,7 @@ def _is_small(rows: int, columns: int, most_rows: int) -> bool:
     """A wide frame counts as small for longer: its copy is no larger than its moments would be."""
     if rows <= 2 * columns:
         return rows * columns <= SMALL_WIDE
-    return rows <= most_rows and rows * columns <= BLOCK_VALUES
+    return rows <= most_rows and rows * columns <= SMALL_FRAME
 
 
 def _round_alike(dtypes: set[Any]) -> bool:
@@ -130,7 +130,7 @@ def _pandas_frame(frame: Any, label: str) -> Table:
 
 def _as_one_array(frame: Any, rows: int, columns: int) -> Array | None:
     """Return a pandas frame of plain dtypes as an array, if that takes no large copy and hides no column's rounding."""
-    if columns == 1 and rows <= BLOCK_VALUES:  # the array then has the column's own dtype, and `dtypes` is slow
+    if columns == 1 and rows <= SMALL_FRAME:  # the array then has the column's own dtype, and `dtypes` is slow
         array = frame.to_numpy()
         return array if array.dtype.kind in "fiub" else None
     dtypes = set(frame.dtypes.tolist())
