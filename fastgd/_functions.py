@@ -9,16 +9,13 @@ from numpy.typing import ArrayLike
 
 from fastgd._native import kernel
 from fastgd._native.wide import Floats
-from fastgd._solvers.corrected import solve_as_given
 from fastgd._solvers.options import Options, read_theta
-from fastgd._solvers.problem import AS_GIVEN
-from fastgd._solvers.routes import fit_exactly, follow_textbook
+from fastgd._solvers.routes import follow_textbook, optimum_as_given
 from fastgd._solvers.storage import stored_theta
 from fastgd._sources.extent import measure_extent
 from fastgd._sources.reading import read_rows, read_table
 from fastgd._sources.rows import Rows
 from fastgd._sources.table import FLOAT64, Table
-from fastgd._sources.terms import terms_of
 from fastgd._sources.threads import share
 
 SCALED_AT_ONCE = 2**21  # values, in one call to the kernel; more are worth threads, and would keep Ctrl-C waiting
@@ -70,11 +67,8 @@ def normal_equation(X_b: ArrayLike, y: ArrayLike) -> Floats:
     >>> normal_equation([[1, 0], [1, 1], [1, 2]], [1, 3, 5])
     array([1., 2.])
     """
-    rows = _read(X_b, y)
-    if (theta := solve_as_given(rows)) is not None:
-        return theta
-    solution = fit_exactly(rows, terms_of(rows.X.n_columns), AS_GIVEN)
-    return _answer(stored_theta(solution, FLOAT64)[0][0, 1:], solution.shortfall)
+    theta, general = optimum_as_given(_read(X_b, y))
+    return theta if general is None else _answer(stored_theta(general, FLOAT64)[0][0, 1:], general.shortfall)
 
 
 def gradient_descent(

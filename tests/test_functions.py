@@ -233,7 +233,7 @@ def test_a_few_steps_on_a_small_X_need_no_walk(build, watch, method, eta, noise,
 
 @pytest.mark.parametrize("n_iters", [1, 30])
 @pytest.mark.parametrize("twin", [None, 0, 1e-7], ids=["independent", "collinear", "nearly collinear"])
-@pytest.mark.parametrize("shape", [(50, 6), (300, 100), (20, 50)])
+@pytest.mark.parametrize("shape", [(50, 6), (300, 100), (3000, 100), (20, 50)])
 def test_the_warning_starts_at_a_thousandth_of_the_variance(shape, twin, n_iters):
     X_b, y, eta = uneven_problem(*shape)
     if twin is not None:

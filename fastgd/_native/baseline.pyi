@@ -1,7 +1,7 @@
 """The kernel's interface. avx2 and avx512 have the same one; the .pxi files document each function."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +18,7 @@ ROUNDING_EPS: float
 PREDICTIONS: int
 RESIDUALS: int
 MANY_PREDICTIONS: int
+PRODUCT_ROWS: int
 LOSS: int
 GRADIENT: int
 LOSS_AND_GRADIENT: int
@@ -32,6 +33,7 @@ def wide_matmul(a: Pairs, b: Pairs) -> Pairs: ...
 def add_rows(matrix: Pairs, moves: _Array, factors: Pairs, transposed: bool) -> None: ...
 def shear_gram(gram: Pairs, moves: _Array, factors: Pairs) -> None: ...
 def mirror(matrix: Pairs, top: int = 0, bottom: int = ...) -> None: ...
+def task_edges(rows: int, row_cost: float, task_cost: float) -> list[int]: ...
 def reads_in_place(parts: Sequence[Any]) -> bool: ...
 def height_in_place(parts: Sequence[Any]) -> int: ...
 
@@ -143,6 +145,7 @@ class Cholesky:
 def plain_products(block: _Block, rows: int, targets: int, basis: Any, n_jobs: int | None) -> Pairs | None: ...
 def is_clear(factor: Cholesky, dtype_eps: Floats, origin: Floats | None) -> bool: ...
 def solve_tall(array: _Array, y: _Array, factor: Cholesky, dtype_eps: Floats) -> Floats | None: ...
+def solve_one_column(X: Any, y: Any) -> Floats | None: ...
 def solve_wide(array: _Array, y: Floats, factor: Cholesky, origin: Floats | None) -> Floats | None: ...
 def sweep(
     gram: Pairs, floor: Floats, roots: Floats | None = None, order: NDArray[np.intp] | None = None
@@ -178,6 +181,28 @@ class Stop:
     ROSE: int
     FELL: int
 
+class Burst(NamedTuple):
+    losses: Floats
+    points: Floats | None
+    stop: int
+    sure_gain: float
+
+class BriefDescent(NamedTuple):
+    theta: Floats
+    steps: int
+    stopped: bool
+    loss: float
+    gap: float
+
+class ShortSums(NamedTuple):
+    sums: Pairs
+    n_rows: int
+    basis: Any
+    is_exact: bool
+    theta: Floats | None
+    centred: Pairs | None
+    rank: int | None
+
 def take_steps(
     curvature: Floats | Callable[[Floats], Floats],
     point: Floats,
@@ -186,10 +211,8 @@ def take_steps(
     rule: tuple[Floats, bool, float, float, bool],
     count: int,
     keep_path: bool,
-) -> tuple[Floats, Floats | None, int, float]: ...
-def short_descent(
-    X: Floats, y: Floats, start: Floats, options: Any, basis: Any, least_pivot: float
-) -> tuple[Floats, int, bool, float, float] | None: ...
+) -> Burst: ...
+def short_descent(X: Floats, y: Floats, products: Pairs, options: Any, least_pivot: float) -> BriefDescent | None: ...
 def short_scale(table: _Array, by_range: bool) -> Floats | None: ...
 def short_spread(column: _Array) -> tuple[float, float] | None: ...
 def short_pass(slopes: Any, X: Any, y: Any, intercept: Any, wanted: int, n_jobs: int | None = None) -> Any: ...
@@ -206,4 +229,5 @@ def short_fit(
     alpha: float,
     limits: tuple[float, float, float],
     n_jobs: int | None,
-) -> tuple[Pairs, int, Any, bool, tuple[Floats, Pairs | None, int | None] | None] | None: ...
+) -> ShortSums | None: ...
+def unpacked(packed: bytes) -> tuple[Pairs, Floats, NDArray[np.intc]]: ...

@@ -5,6 +5,8 @@ from libc.float cimport DBL_MAX, DBL_MIN
 
 from types import SimpleNamespace
 
+import numpy as np
+
 cdef extern from "numpy/arrayobject.h":
     object PyArray_Scalar(void* value, cnp.dtype kind, PyObject* base)
 
@@ -21,6 +23,9 @@ cdef enum Outcome:
     MISPLACED  # the basis did not suit the rows
     SUMMED  # but they are too hard to solve here
     SOLVED
+
+# The last three are None unless the problem is well conditioned, and `centred` is only for a polynomial.
+ShortSums = namedtuple("ShortSums", "sums n_rows basis is_exact theta centred rank")
 
 cdef ShortFit spare_fit = None  # from the last small fit, since those come in thousands
 
@@ -43,20 +48,19 @@ cdef void leave_fit(ShortFit fit, Py_ssize_t rows) noexcept:
 
 
 def short_fit(tuple block, Py_ssize_t rows, Py_ssize_t targets, terms, eps, double alpha, tuple limits, n_jobs):
-    """Return (sums, rows that have weight, basis, whether in 106 bits, answer), or None if the basis did not suit.
+    """Return `ShortSums`, or None if the basis did not suit.
 
-    The answer is (theta, a polynomial's centred coefficients, rank) if the problem is well conditioned, and else None.
     `limits` is (the most work for 106 bits, the most amplification, the least share of y left unexplained).
     """
     cdef ShortFit fit = take_fit(terms, targets, eps, alpha, limits)
     cdef Outcome outcome = fit.run(block, rows, n_jobs)
-    found = answer = None
+    found = theta = centred = rank = None
     if outcome == SOLVED:
-        of_terms = None if fit.recipes is None else fit.room[:targets].copy()
-        answer = to_theta(&fit.scaling, <wide*>fit.room.data, fit.moves), of_terms, fit.rank()
+        centred = None if fit.recipes is None else fit.room[:targets].copy()  # before `to_theta` overwrites it
+        theta, rank = to_theta(&fit.scaling, <wide*>fit.room.data, fit.moves), fit.rank()
     if outcome != MISPLACED:
         basis = fit.shift.copy(), fit.exponent.copy(), fit.scaling.weight_exponent, fit.recipes
-        found = fit.result.copy(), fit.counted, basis, fit.is_exact, answer
+        found = ShortSums(fit.result.copy(), fit.counted, basis, fit.is_exact, theta, centred, rank)
     leave_fit(fit, rows)
     return found
 
@@ -199,3 +203,10 @@ cdef class ShortFit:
         memcpy(out + sums, self.shift.data, count * sizeof(double))
         memcpy(out + sums + count * sizeof(double), self.exponent.data, count * sizeof(int))
         return packed
+
+
+def unpacked(bytes packed):
+    """Return the sums, shifts and exponents that `ShortFit.packed` wrote."""
+    cdef Py_ssize_t width = <Py_ssize_t>sqrt(len(packed) // sizeof(pair))
+    layout = [("", "D", (width, width)), ("", "d", (width - 1,)), ("", "i", (width - 1,))]
+    return tuple(map(np.copy, np.frombuffer(packed, layout).item()))

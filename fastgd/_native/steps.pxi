@@ -1,5 +1,10 @@
 # Batch and coordinate steps down a quadratic J. A point, a slope and a move each have one row for each target.
 
+from collections import namedtuple
+
+# J after each step, the point after each or None, why they stopped, and how far J is sure to be above its minimum
+Burst = namedtuple("Burst", "losses points stop sure_gain")
+
 cpdef enum Stop:
     COUNTED  # all the steps that were asked for are taken
     LEVEL  # J changed by less than epsilon
@@ -120,11 +125,10 @@ cdef Stepper stepper_for(curvature, point, slope, rates, cnp.ndarray move, list 
 
 
 def take_steps(curvature, cnp.ndarray point, slope, double start_loss, rule, Py_ssize_t count, bint keep_path):
-    """Step `point` and its `slope` in place, at most `count` times, by a `stepping.Rule`.
+    """Step `point` and its `slope` in place, at most `count` times, by a `stepping.Rule`, and return a `Burst`.
 
     `curvature` is the Hessian, (1 or targets, size, size). Coordinate steps also take its root, (size, depth), and
-    batch steps a function that multiplies by it. The result is (J after each step, the point after each or None, why
-    the steps stopped, how far J is sure to be above its minimum).
+    batch steps a function that multiplies by it.
     """
     cdef bint by_coordinate, watch_rise
     cdef double epsilon, flat, change, J = start_loss
@@ -166,4 +170,4 @@ def take_steps(curvature, cnp.ndarray point, slope, double start_loss, rule, Py_
             elif J == INFINITY or (J < DEEPEST_FALL * start_loss and start_loss > 0):
                 stop = FELL
     points = path.reshape(count, s.targets, s.size)[:steps] if keep_path else None
-    return losses[:steps], points, <int>stop, sure_gain(s)
+    return Burst(losses[:steps], points, <int>stop, sure_gain(s))

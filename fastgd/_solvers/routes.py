@@ -16,7 +16,7 @@ from fastgd._solvers.problem import AS_GIVEN, Problem, Solution
 from fastgd._solvers.short import solve_short
 from fastgd._solvers.shortfall import SCOUTING_STEPS
 from fastgd._solvers.spectrum import singular_values
-from fastgd._solvers.textbook import descend_as_given, descend_briefly, hessian_cost
+from fastgd._solvers.textbook import descend_as_given, descend_briefly, hessian_cost, is_brief
 from fastgd._sources.moments import summarise
 from fastgd._sources.partitions import Source
 from fastgd._sources.rows import Rows
@@ -70,18 +70,25 @@ def fit_by_descent(source: Source, terms: Terms, problem: Problem, options: Opti
     return descend_on_moments(summed.moments, summed.ranges(), problem, options, optimum)
 
 
+def optimum_as_given(rows: Rows) -> tuple[Floats, Solution | None]:
+    """Return `normal_equation`'s theta, and the solution that holds it if it took the general route."""
+    if (theta := solve_as_given(rows)) is not None:
+        return theta, None
+    solution = fit_exactly(rows, terms_of(rows.X.n_columns), AS_GIVEN)
+    return solution.theta[0, 1:], solution
+
+
 def follow_textbook(rows: Rows, options: Options) -> tuple[Floats, str | None]:
     """Return `gradient_descent`'s theta and warning. It keeps no moments, so it sums them only to save time."""
-    if brief := descend_briefly(rows, options):
-        return brief
+
+    def optimum() -> Floats:
+        return optimum_as_given(rows)[0]
+
+    if is_brief(rows, options):
+        return descend_briefly(rows, options, optimum)
     terms = terms_of(p := rows.X.n_columns)
     if _descends_on_rows(rows, terms, options):
         return descend_as_given(rows, options, None)
-
-    def optimum() -> Floats:
-        theta = solve_as_given(rows)
-        return fit_exactly(rows, terms, AS_GIVEN).theta[0, 1:] if theta is None else theta
-
     cost = hessian_cost(p) if type(rows) is Rows else p / COLUMNS_PER_PASS - 1  # of the products, in steps
     is_worth_products = options.method == "coordinate" or options.n_iters > cost
     suits_moments = type(rows) is not Rows or (p <= NARROW and rows.n_rows * p > LONG)

@@ -1,7 +1,5 @@
 """Problems of few columns, in one call to the kernel."""
 
-import math
-
 import numpy as np
 
 from fastgd._native import kernel
@@ -32,20 +30,18 @@ def solve_short(rows: Source, terms: Terms, problem: Problem) -> Solution | None
     found = kernel.short_fit(rows.whole(), n, rows.n_targets, terms, rows.X.eps, problem.alpha, LIMITS, rows.n_jobs)
     if found is None:
         return None
-    sums, count, scaling, is_exact, answer = found
-    basis = Basis(*scaling)
-    if answer:
-        theta, centred, rank = answer
-        moments = moments_from(rows, terms, sums, count, basis)
-        return Solution(theta, "cholesky", rank, moments, None if centred is None else Wide(centred))
-    products = refine(rows, Products(sums, count, basis, is_exact))
-    return solve(moments_from(rows, terms, products.sums, count, basis), problem, rows.n_jobs, products.factor)
+    basis = Basis(*found.basis)
+    if found.theta is not None:
+        moments = moments_from(rows, terms, found.sums, found.n_rows, basis)
+        centred = None if found.centred is None else Wide(found.centred)
+        return Solution(found.theta, "cholesky", found.rank, moments, centred)
+    products = refine(rows, Products(found.sums, found.n_rows, basis, found.is_exact))
+    return solve(moments_from(rows, terms, products.sums, found.n_rows, basis), problem, rows.n_jobs, products.factor)
 
 
 def unpack_moments(packed: bytes) -> Moments:
     """Return the moments that `kernel.short_line` left as bytes."""
-    p = math.isqrt(len(packed) // np.complex128().itemsize) - 2
-    layout = [("", np.complex128, (p + 2, p + 2)), ("", np.float64, (p + 1,)), ("", np.intc, (p + 1,))]
-    sums, shift, exponent = (field.copy() for field in np.frombuffer(packed, layout).item())
+    sums, shift, exponent = kernel.unpacked(packed)
+    p = len(shift) - 1
     like = read_rows(np.zeros((1, p)), np.zeros(1))  # of the only kind that it takes
     return moments_from(like, terms_of(p), sums, int(sums[0, 0].real), Basis(shift, exponent))

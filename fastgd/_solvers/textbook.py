@@ -11,7 +11,17 @@ from fastgd._native.wide import Floats, Pairs
 from fastgd._solvers.objective import allow_overflow
 from fastgd._solvers.options import Options
 from fastgd._solvers.problem import AS_GIVEN
-from fastgd._solvers.shortfall import LEAST_SPREAD, End, Gap, gap_between, judge, scout, scout_scaled, spread_of_y
+from fastgd._solvers.shortfall import (
+    LEAST_SPREAD,
+    SCOUTING_STEPS,
+    End,
+    Gap,
+    gap_between,
+    judge,
+    scout,
+    scout_scaled,
+    spread_of_y,
+)
 from fastgd._solvers.stepping import Walk
 from fastgd._sources.extent import measure_extent
 from fastgd._sources.products import float_products, plain_basis
@@ -20,11 +30,12 @@ from fastgd._sources.table import FLOAT64, Table
 
 HELD_WHOLE = 2**19  # values of an X or y that is converted whole, for the short paths
 COLUMNS_PER_STEP = 16  # the Hessian costs about one step for this many columns: 10 if X is in the cache, else 25
-BRIEF_PRODUCTS = 2**20  # about rows × columns²; up to here, a long descent loses little by being tried as a brief one
+BRIEF_PRODUCTS = 2**22  # about rows × columns²; up to here, the Hessian costs less than setting up a walk without it
 TRIAL_STEPS = 2  # on the rows, between looks at whether the Hessian would pay; the fewest that show a trend
 LEAST_PIVOT = 1e-6  # of its column's squares; from a Hessian with a smaller one, the gap may be rounding
 STIFF_STEPS = 3  # conjugate steps that get past a few steep directions, which hide the gap from the last move
 SAMPLE_DEPTH = 1.25  # rows for each column, at least, in a sample that bounds the gap; fewer would bound it loosely
+LOOSENESS = 20  # how far such a bound may exceed the last move's sure gain, for each stride of the sample
 
 
 class AsGiven:
@@ -44,8 +55,8 @@ class AsGiven:
         return self._rows.with_y(None)
 
     @allow_overflow
-    def hold_hessian(self) -> None:
-        self._sums = _products(self._rows)
+    def hold_hessian(self, sums: Pairs | None = None) -> None:
+        self._sums = _products(self._rows) if sums is None else sums
         self.hessian = self._sums.real[None, 1:-1, 1:-1] * (2 / self._rows.n_rows)
 
     @allow_overflow
@@ -112,51 +123,57 @@ def hessian_cost(columns: int) -> float:
     return 1 + columns / COLUMNS_PER_STEP
 
 
-def descend_briefly(rows: Rows, options: Options) -> tuple[Floats, str | None] | None:
-    """Return what `descend_as_given` would, if X is small and a few steps end the descent."""
+def is_brief(rows: Rows, options: Options) -> bool:
     n, p = rows.n_rows, rows.X.n_columns
-    if type(rows) is not Rows or options.callback is not None or p > n or n * (p + 8) ** 2 > BRIEF_PRODUCTS:
-        return None
+    return type(rows) is Rows and options.callback is None and p <= n and n * (p + 8) ** 2 <= BRIEF_PRODUCTS
+
+
+def descend_briefly(rows: Rows, options: Options, optimum: Callable[[], Floats]) -> tuple[Floats, str | None]:
+    """Do as `descend_as_given`, in one call to the kernel if a few steps end the descent."""
     assert rows.y is not None
     X, y = _whole(rows.X), _whole(rows.y)
-    if (found := kernel.short_descent(X, y, options.initial_theta, options, plain_basis(p + 1), LEAST_PIVOT)) is None:
-        return None
-    theta, steps, stopped, loss, gap = found
-    end = End(options, steps, stopped, loss)
-    return theta, judge(end, _y_spread(rows), lambda _, exponent: Gap(math.ldexp(gap, -2 * exponent), True))
+    sums = kernel.plain_products(([X], [y], None), len(X), 1, plain_basis(X.shape[1] + 1), rows.n_jobs)
+    if sums is None or not (brief := kernel.short_descent(X, y, sums, options, LEAST_PIVOT)):
+        return descend_as_given(rows, options, optimum, sums)
+    end = End(options, brief.steps, brief.stopped, brief.loss)
+    return brief.theta, judge(end, _y_spread(rows), lambda _, exponent: Gap(math.ldexp(brief.gap, -2 * exponent), True))
 
 
-def descend_as_given(rows: Rows, options: Options, optimum: Callable[[], Floats] | None) -> tuple[Floats, str | None]:
+def descend_as_given(
+    rows: Rows, options: Options, optimum: Callable[[], Floats] | None, sums: Pairs | None = None
+) -> tuple[Floats, str | None]:
     """Return the last theta, and the warning if it falls short. Without an `optimum`, a shortfall is scouted for."""
     objective, n, p = AsGiven(rows), rows.n_rows, rows.X.n_columns
     cost = hessian_cost(p) if type(rows) is Rows and p <= n else math.inf
     walk = Walk(objective, options, options.initial_theta.copy())
-    if options.method == "batch":
+    if options.method == "batch" and sums is None:
         stopped = _run_batch(walk, objective, cost)
     else:
-        (objective.hold_root if p > n else objective.hold_hessian)()
+        objective.hold_root() if p > n else objective.hold_hessian(sums)
         stopped = walk.run()
 
     def find_gap(allowed: float, exponent: int) -> Gap:
         """Try the cheapest proof first."""
         if not exponent and walk.sure_gain > allowed:
             return Gap(walk.sure_gain, False)
-        gain, move, slope = 0.0, None, np.ldexp(walk.slope, -exponent)
-        if not stopped and objective.hessian is None and cost > STIFF_STEPS:
+        gain, left = 0.0, np.ldexp(walk.slope, -exponent)
+        slope, is_on_rows = left, objective.hessian is None
+        can_sample = is_on_rows and cost * p / n < (math.inf if optimum else SCOUTING_STEPS / 2)
+        stride = int(min(cost, n / p / SAMPLE_DEPTH)) if can_sample else 1
+        is_level = stopped or (stride > 1 and walk.sure_gain * LOOSENESS * stride < allowed)
+        if is_on_rows and not is_level and cost > STIFF_STEPS:
             gain, move = scout(objective, slope, STIFF_STEPS, allowed)
             if gain > allowed:
                 return Gap(gain, False)
+            if stride > 1:  # a sample's bound is loose, so it is taken for only what the scouting has left
+                left = slope + objective.curve(move)
+        if stride > 1 and gain + objective.newtons_gain(left, stride) <= allowed:
+            return Gap(0, False)
         if optimum is None:
             with_intercept = np.insert(walk.point, 0, 0, axis=1)
             return scout_scaled(rows, AS_GIVEN, measure_extent(rows), with_intercept, allowed, exponent)
-        if cost < math.inf:
-            stride = int(min(cost, n / p / SAMPLE_DEPTH)) if objective.hessian is None else 1
-            if stride > 1:  # a sample's bound is loose, so it is taken for only what the scouting has left
-                left = slope if move is None else slope + objective.curve(move)
-                if gain + objective.newtons_gain(left, stride) <= allowed:
-                    return Gap(0, False)
-            if (gap := objective.newtons_gain(slope, 1)) < math.inf:
-                return Gap(gap, True)
+        if cost < math.inf and (gap := objective.newtons_gain(slope, 1)) < math.inf:
+            return Gap(gap, True)
         return gap_between(objective, walk.point, optimum(), exponent)
 
     end = End(options, walk.steps, stopped, walk.loss)
