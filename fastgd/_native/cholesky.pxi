@@ -23,6 +23,7 @@ cdef class Cholesky:
     cdef double* unexplained
     cdef double* work
     cdef Py_ssize_t size
+    cdef Py_ssize_t threads
     cdef atomic_long finished  # columns
     cdef double threshold
     cdef readonly Py_ssize_t rank
@@ -57,12 +58,13 @@ cdef class Cholesky:
     cdef int complete(self, n_jobs) except -1:
         cdef Py_ssize_t task, width = self.gram.shape[0], tasks = (width - 1) // TASK_COLUMNS + 1
         cdef Cut cut = Cut(width, width * width / 100.0, 1, tasks, 1, width // THREAD_COLUMNS)
+        self.threads = 1
         if cut.threads < 2:
             for task in range(tasks):  # so brief that letting go of the GIL would show
                 self.do_task(task * TASK_COLUMNS)
             self.probe()
         else:
-            cut.threads = min(cut.threads, <Py_ssize_t>thread_count(n_jobs))
+            self.threads = cut.threads = min(cut.threads, <Py_ssize_t>thread_count(n_jobs))
             share_lap([Factoring(self) for _ in range(cut.threads)], &cut, 0)
             with nogil:
                 self.probe()
@@ -143,47 +145,23 @@ cdef class Cholesky:
             if not fabs(self.work[j]) <= self.amplification:
                 self.weakest, self.amplification = j, fabs(self.work[j])
 
-    cdef double divide(self) noexcept nogil:
-        """Replace `work` with inverse(gram) @ work, and return the length that has for columns of norm 1."""
+    cdef double divide(self, double* x) noexcept nogil:
+        """Replace x, which is as long as `work`, with inverse(gram) @ x. Return its length for columns of norm 1."""
         cdef Py_ssize_t j
         for j in range(self.size):
-            self.work[j] *= self.scale[j]
-        substitute(self.strips, self.inverse, self.size, self.work)
-        cdef double length = sqrt(dot(self.work, self.work, self.size))
+            x[j] *= self.scale[j]
+        substitute(self.strips, self.inverse, self.size, x)
+        cdef double length = sqrt(dot(x, x, self.size))
         for j in range(self.size):
-            self.work[j] *= self.scale[j]
+            x[j] *= self.scale[j]
         return length
-
-    cdef void improve(self, const wide* right, wide* coefficients, wide* residual) noexcept nogil:
-        """Take one step of iterative refinement towards the solution for one right-hand side."""
-        cdef Py_ssize_t j
-        for j in range(self.size):
-            residual[j] = right[j]
-        for j in range(self.size):
-            add_multiple(residual, negated(coefficients[j]), wide_row(self.gram, j), self.size)
-        for j in range(self.size):
-            self.work[j] = residual[j].high
-        self.divide()
-        for j in range(self.size):
-            coefficients[j] = plus(coefficients[j], widen(self.work[j]))
 
     def solve(self, cnp.ndarray rights, Py_ssize_t rounds):
         """Return a regression on the kept columns for each of `rights`, which begin as rows of the Gram matrix.
 
         Every round after the first refines them in 106 bits.
         """
-        require(rights.ndim == 2 and rights.shape[1] >= self.size)
-        cdef Py_ssize_t k, _, work = 0, count = len(rights), width = rights.shape[1]
-        cdef const wide* right = <wide*>vector_data(rights, cnp.NPY_CDOUBLE, count * width)
-        result, scratch = new_matrix(count, self.size, cnp.NPY_CDOUBLE), new_vector(self.size, cnp.NPY_CDOUBLE)
-        cdef wide* out = <wide*>cnp.PyArray_DATA(result)
-        cdef wide* residual = <wide*>cnp.PyArray_DATA(scratch)
-        with nogil:
-            for k in range(count):
-                for _ in range(rounds):
-                    self.improve(right + k * width, out + k * self.size, residual)
-                    pause(&work, WIDE_WORK * self.size * self.size)
-        return result
+        return refine_all(self, rights, rounds)
 
     cpdef double gain(self, cnp.ndarray slope) except -1:
         """Return slope @ inverse(gram) @ slope / 4 for the columns after the first, or infinity unless all were kept.
@@ -194,7 +172,7 @@ cdef class Cholesky:
         if self.rank < self.size - 1:
             return INFINITY
         memcpy(self.work + 1, values, (self.size - 1) * sizeof(double))
-        self.divide()
+        self.divide(self.work)
         return fabs(inner(self.work + 1, values, self.size - 1)) / 4
 
     def kept(self):

@@ -99,7 +99,7 @@ cdef double take_step(Cholesky factor, Split slope, Split theta) noexcept:
     cdef Py_ssize_t j
     for j in range(factor.size - 1):
         factor.work[1 + j], slope.high[j], slope.low[j] = slope.high[j] + slope.low[j], 0, 0
-    cdef double length = factor.divide()
+    cdef double length = factor.divide(factor.work)
     for j in range(factor.size - 1):
         set_entry(theta, j, plus(entry(theta, j), widen(-factor.work[1 + j])))
     return length

@@ -43,7 +43,7 @@ cdef bint meet_rows(
         offset = plus(entry(by_row, 0), widen(-y[0])) if origin else widen(0)
         for i in range(n):
             factor.work[1 + i] = plus(plus(widen(y[i]), offset), negated(entry(by_row, i))).high
-        moved, balance = factor.divide(), widen(0)
+        moved, balance = factor.divide(factor.work), widen(0)
         for i in range(n):
             set_entry(by_row, i, widen(factor.work[1 + i]))
             balance, all_shares = plus(balance, widen(-by_row.high[i])), all_shares + fabs(by_row.high[i])

@@ -21,7 +21,7 @@ cdef cnp.ndarray round_null_space(Cholesky factor, list dependent):
         with nogil:
             for j in range(factor.size):
                 factor.work[j] = -factor.gram[column, j].real
-            factor.divide()
+            factor.divide(factor.work)
             factor.work[column] = 1
             write_parts(factor.work + 1, column, factor, direction)
             for j in range(factor.size - 1):

@@ -178,7 +178,10 @@ cdef class ShortFit:
         memset(centred, 0, targets * size * sizeof(wide))
         for k in range(targets):
             for _ in range(2):
-                self.factor.improve(wide_row(self.factor.gram, size + k), centred + k * size, centred + targets * size)
+                improve(
+                    self.factor, wide_row(self.factor.gram, size + k), centred + k * size, centred + targets * size,
+                    self.factor.work
+                )
         return True
 
     cdef bint penalise(self, pair[:, ::1] gram) noexcept:
