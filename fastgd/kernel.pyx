@@ -7,12 +7,11 @@
 cdef inline void residual(
     double intercept, const double* slopes, const Lines* X, const double* y, double* out
 ) noexcept nogil:
-    """out = intercept + X @ slopes - y, padded with zeros to a whole vector."""
+    """out = intercept + X @ slopes - y"""
     cdef Py_ssize_t i
     for i in range(X.rows):
         out[i] = intercept - y[i]
     add_matmul(X, False, slopes, out)
-    store(out + X.rows, splat(0))
 
 
 cdef inline double loss(const double* residuals, const double* weighted, Py_ssize_t rows) noexcept nogil:
@@ -36,7 +35,10 @@ cdef inline void add_matmul(const Lines* X, bint transposed, const double* v, do
 cdef inline void add_groups(
     const Lines* X, const cython.floating* kind, bint as_dots, const double* v, double* out
 ) noexcept nogil:
-    """Take the lines in groups, whose sizes are spelt out so that the compiler keeps each group in registers."""
+    """Take the lines in groups, whose sizes are spelt out so that the compiler keeps each group in registers.
+
+    A group's lines lie far apart, so that each is the next in a stream of its own: memory serves several much faster.
+    """
     cdef Py_ssize_t done, size = sizeof(kind[0])
     cdef Py_ssize_t packed = X.columns if as_dots and X.by_rows and X.stride == X.columns * size else 0
     if packed == 2:
@@ -51,17 +53,15 @@ cdef inline void add_groups(
         add_dots(X, kind, done, 1, v, out)
     else:
         done = add_combination(X, kind, 0, 8, v, out)
-        done = add_combination(X, kind, done, 3, v, out)
+        done = add_combination(X, kind, done, 4, v, out)
+        done = add_combination(X, kind, done, 2, v, out)
         add_combination(X, kind, done, 1, v, out)
 
 
 cdef inline Py_ssize_t add_dots(
     const Lines* lines, const cython.floating* kind, Py_ssize_t j, int group, const double* v, double* out
 ) noexcept nogil:
-    """out += lines @ v, for the whole groups from line j on. Return the line after them.
-
-    A group's lines lie far apart, so that each is the next in a stream of its own: memory serves several much faster.
-    """
+    """out += lines @ v, for the whole groups from line j on. Return the line after them."""
     cdef Lines X = lines[0]  # a copy, which no store to `out` can touch
     cdef Py_ssize_t count = X.rows if X.by_rows else X.columns, length = X.columns if X.by_rows else X.rows
     cdef Py_ssize_t i, k, left = length % LANES, apart = (count - j) // group, end = j + apart * group
@@ -111,15 +111,15 @@ cdef inline Py_ssize_t add_combination(
     """out += v @ lines, for the whole groups from line j on. Return the line after them."""
     cdef Lines X = lines[0]
     cdef Py_ssize_t count = X.rows if X.by_rows else X.columns, length = X.columns if X.by_rows else X.rows
-    cdef Py_ssize_t i, k, left = length % LANES
+    cdef Py_ssize_t i, k, left = length % LANES, apart = (count - j) // group, end = j + apart * group
     cdef const cython.floating* line[8]
     cdef vec factors[8]
     cdef vec sums
-    while j + group <= count:
+    for j in range(j, j + apart):
         if X.copied_from:
             look_ahead(X.copied_from, 2 * group)
         for k in range(group):
-            line[k], factors[k] = <const cython.floating*>line_start(&X, j + k), splat(v[j + k])
+            line[k], factors[k] = <const cython.floating*>line_start(&X, j + k * apart), splat(v[j + k * apart])
         i = 0
         while i + LANES <= length:
             sums = factors[0] * load_lanes(line[0] + i)
@@ -132,5 +132,4 @@ cdef inline Py_ssize_t add_combination(
             for k in range(group):
                 sums = multiply_add(factors[k], load_upto(line[k] + i, left), sums)
             store(out + i, load(out + i) + sums)
-        j += group
-    return j
+    return end

@@ -3,6 +3,7 @@
 cdef enum:
     WINDOW_VALUES = 16384  # of X's rows at a time: more make longer streams, and fewer stay cached for a second reading
     WINDOW_ROWS = 2040  # at most; also how much of a column is read at once
+    NARROW_WINDOW = 120  # rows of few columns: y and the results are then much of the traffic, and all should overlap
 
 cdef struct Lines:  # a window on some rows of X
     Py_ssize_t rows
@@ -36,6 +37,8 @@ cdef inline bint find_lines(array, Lines* X):
 
 cdef inline Py_ssize_t window_height(const Lines* X) noexcept nogil:
     """An odd number of eights, so that the streams of `add_dots` do not crowd into the same sets of the cache."""
+    if X.columns <= (4 if X.by_rows else 12):
+        return NARROW_WINDOW
     return min(WINDOW_VALUES // X.columns // 8 * 8 | 8, WINDOW_ROWS) if X.by_rows else WINDOW_ROWS
 
 

@@ -67,9 +67,12 @@ cdef class Pass(Hand):
     cdef void take_windows(self, Py_ssize_t start, Py_ssize_t stop, double* sums) noexcept nogil:
         cdef Lines X = self.X
         cdef Py_ssize_t height = window_height(&X)
-        cdef double residuals[WINDOW_ROWS + 8]
+        cdef double room[WINDOW_ROWS + 8]
+        cdef bint is_direct
         while start < stop:
             move_window(&X, start, min(height, stop - start))
+            is_direct = self.wanted <= RESIDUALS and not self.single and start + height + 8 <= stop
+            residuals = <double*>self.other + start if is_direct else &room[0]
             self.take(&X, self.y + start if self.y else NO_TARGETS, residuals, start, 0, sums)
             start += height
 
@@ -98,11 +101,11 @@ cdef class Pass(Hand):
         sums[0] += loss(residuals, weighted, X.rows)
         if self.wanted <= RESIDUALS and self.single:
             write_column(residuals, X.rows, <float*>self.other + place, self.targets)
-        elif self.wanted <= RESIDUALS:
+        elif self.wanted <= RESIDUALS and residuals != <double*>self.other + place:
             write_column(residuals, X.rows, <double*>self.other + place, self.targets)
         elif self.wanted == ERRORS:
             add_spread(self.panel, y, (<double*>self.other)[k], sums + 1)
-        elif self.wanted != LOSS:
+        elif self.wanted >= GRADIENT:
             sums[1] += inner(weighted, &self.panel.columns[0, 0], X.rows) if self.panel is not None else 0
             gradient(X, weighted, sums + 2)
 
