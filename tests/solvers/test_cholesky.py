@@ -40,5 +40,5 @@ def test_dependent_and_barred_columns_are_passed_over(build):
 
 def test_threads_leave_no_mark():
     gram = gram_of(columns(700))
-    solutions = [_native.kernel.Cholesky(gram, 699, 1e-9, n_jobs).solve(gram[699:], 1) for n_jobs in (1, 2, 5)]
+    solutions = [_native.kernel.Cholesky(gram, 693, 1e-9, n_jobs).solve(gram[693:], 2) for n_jobs in (1, 2, 5)]
     assert_array_equal(solutions[1:], solutions[:2])
