@@ -185,6 +185,9 @@ LONG_FITS = {
     "many columns": lambda model: model.fit(*problem(2500, 2000)),
     "collinear": lambda model: model.fit(np.tile(problem(1200, 300)[0], 2), np.arange(1200)),
     "wide": lambda model: model.fit(*problem(1200, 6000)),
+    "long sparse rows": lambda model: model.fit_normal(
+        sparse.vstack([problem(256, 2000)[0], sparse.eye_array(3000, 2000)], "csr"), problem(3256, 1)[1]
+    ),
     "descent": lambda model: model.fit_gd(*problem(400, 200), 1e-9, 100_000, epsilon=0),
 }
 

@@ -18,6 +18,7 @@ cdef Py_ssize_t window_rows(const Cut* cut, Py_ssize_t p, double row_entries, Py
 cdef class CscMultiplier(Multiplier):
     cdef Py_ssize_t height  # of a window; each task has a whole number of them
     cdef Py_ssize_t bottom  # the row of X at which this one ends
+    cdef Py_ssize_t work  # since the last pause: a window of long rows cannot be cut into brief tasks
     cdef double[::1] residuals  # a window's, for each pair
     cdef cnp.ndarray edges  # where each column enters each window, and leaves the last; shared by all the hands
 
@@ -25,11 +26,10 @@ cdef class CscMultiplier(Multiplier):
         self.residuals = aligned_row(self.pairs * self.lanes * self.height)
         return self.values.reserve(CONVERTED)
 
-    cdef void multiply(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+    cdef int multiply(self, Py_ssize_t start, Py_ssize_t stop) except -1 nogil:
         if self.is_long:
-            multiply_csc(self, <cnp.int64_t*>self.starts, <cnp.int64_t*>self.indices, start, stop)
-        else:
-            multiply_csc(self, <cnp.int32_t*>self.starts, <cnp.int32_t*>self.indices, start, stop)
+            return multiply_csc(self, <cnp.int64_t*>self.starts, <cnp.int64_t*>self.indices, start, stop)
+        return multiply_csc(self, <cnp.int32_t*>self.starts, <cnp.int32_t*>self.indices, start, stop)
 
     cdef inline double* residuals_of(self, Py_ssize_t pair) noexcept nogil:
         return &self.residuals[pair * self.lanes * self.height]
@@ -91,6 +91,7 @@ cdef inline int multiply_columns(
                 multiply_entries(transposed, 1, row + k, entry + k, shift, by_row, &value)
                 k += 1
         own[0] = value
+        pause(&hand.work, WIDE_WORK * (k - begin[j]))
         if limit != begin + p:
             begin[p + j] = k
     return 0

@@ -25,7 +25,7 @@ cdef void multiply_group(
     hand.report(pair, <double*>residuals)
 
 
-cdef int multiply_csr(Multiplier hand, const position* starts, const position* indices) except -1 nogil:
+cdef int multiply_panel(Multiplier hand, const position* starts, const position* indices) except -1 nogil:
     """Take the panel's rows, which have these starts."""
     cdef Py_ssize_t k, pair, rows = hand.panel.rows
     cdef const double* entry
@@ -51,25 +51,48 @@ cdef int multiply_csr(Multiplier hand, const position* starts, const position* i
 
 
 cdef Py_ssize_t fullest_group(const position* starts, Py_ssize_t rows) noexcept:
+    """Return a bound on the entries in a group, wherever that begins."""
     cdef Py_ssize_t i, most = 0
     for i in range(0, rows, SORTED_ROWS):
-        most = max(most, <Py_ssize_t>starts[min(i + SORTED_ROWS, rows)] - starts[i])
+        most = max(most, <Py_ssize_t>starts[min(i + 2 * SORTED_ROWS, rows)] - starts[i])
     return most
+
+
+cdef Py_ssize_t row_by_work(const position* starts, Py_ssize_t rows, Py_ssize_t even_row) noexcept nogil:
+    """Return the row that has as much work before it as `even_row` would, if all rows were of one length."""
+    cdef Py_ssize_t middle, low = 0, high = rows
+    cdef double work = (<double>starts[rows] - starts[0] + 2 * rows) * even_row
+    while low < high and even_row < rows:
+        middle = (low + high) // 2
+        if (<double>starts[middle] - starts[0] + 2 * middle) * rows < work and even_row:
+            low = middle + 1
+        else:
+            high = middle
+    return high
+
+
+cdef int multiply_csr(
+    CsrMultiplier hand, const position* starts, const position* indices, Py_ssize_t start, Py_ssize_t stop
+) except -1 nogil:
+    hand.panel.seek(row_by_work(starts, hand.rows, start), row_by_work(starts, hand.rows, stop))
+    while hand.panel.advance():
+        multiply_panel(hand, starts + hand.panel.start, indices)
+    return 0
 
 
 @cython.final
 cdef class CsrMultiplier(Multiplier):
+    cdef Py_ssize_t rows  # of the block
+
     cdef int prepare(self, Py_ssize_t rows) except -1:
+        self.rows = rows
         if self.values.is_float64() and not self.entrywise:
             return 0
         if self.is_long:
             return self.values.reserve(min(fullest_group(<cnp.int64_t*>self.starts + self.top, rows), self.entries))
         return self.values.reserve(min(fullest_group(<cnp.int32_t*>self.starts + self.top, rows), self.entries))
 
-    cdef void multiply(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
-        self.panel.seek(start, stop)
-        while self.panel.advance():
-            if self.is_long:
-                multiply_csr(self, <cnp.int64_t*>self.starts + self.top + self.panel.start, <cnp.int64_t*>self.indices)
-            else:
-                multiply_csr(self, <cnp.int32_t*>self.starts + self.top + self.panel.start, <cnp.int32_t*>self.indices)
+    cdef int multiply(self, Py_ssize_t start, Py_ssize_t stop) except -1 nogil:
+        if self.is_long:
+            return multiply_csr(self, <cnp.int64_t*>self.starts + self.top, <cnp.int64_t*>self.indices, start, stop)
+        return multiply_csr(self, <cnp.int32_t*>self.starts + self.top, <cnp.int32_t*>self.indices, start, stop)

@@ -53,19 +53,26 @@ cdef void copy_column_sliced(Panel panel, Py_ssize_t j, double norm, double grow
         first[4 * i], second[4 * i], third[4 * i] = top, middle, ((high[i] - top) - middle) + low[i]
 
 
-cdef void pair_group(
-    const Pairing* job, Py_ssize_t p, Py_ssize_t quads, Py_ssize_t rows, const position* starts,
-    const position* indices, const double* values
-) noexcept nogil:
-    """The job's `full` and `edge` go on for so many `quads` of columns."""
-    cdef Py_ssize_t q
+cdef int pair_group(
+    Pairing job, Py_ssize_t p, Py_ssize_t quads, Py_ssize_t rows, const position* starts, const position* indices,
+    const double* values, Py_ssize_t* work
+) except -1 nogil:
+    """The job's `full` and `edge` go on for so many `quads` of columns. Long rows go in halves, to let Ctrl-C in."""
+    cdef Py_ssize_t i, q, cost = quads * (starts[rows] - starts[0])
     cdef ByLength order
-    cdef Spreading spreading
+    for i in range(rows):
+        cost += <Py_ssize_t>(starts[i + 1] - starts[i]) * (starts[i + 1] - starts[i])
+    if rows > 1 and WIDE_WORK * cost > WORK_BETWEEN_PAUSES:
+        pair_group(job, p, quads, rows // 2, starts, indices, values, work)
+        job.full += rows // 2
+        return pair_group(job, p, quads, rows - rows // 2, starts + rows // 2, indices, values, work)
     sort_by_length(starts, rows, &order)
-    take_sorted_rows(&order, starts, indices, values, job[0], <double*>NULL)
+    take_sorted_rows(&order, starts, indices, values, job, <double*>NULL)
     for q in range(1, quads):
-        spreading = Spreading(job.full + q * SORTED_ROWS, job.edge + q * p)
-        take_sorted_rows(&order, starts, indices, values, spreading, <double*>NULL)
+        take_sorted_rows(
+            &order, starts, indices, values, Spreading(job.full + q * SORTED_ROWS, job.edge + q * p), <double*>NULL
+        )
+    return pause(work, WIDE_WORK * cost)
 
 
 @cython.final
@@ -90,7 +97,7 @@ cdef class EntryProducts:
         An exact panel is for whole entries without weights, and gives them 106 bits. It takes the `norms` of its
         columns, and the entries' whole_total as `growth`.
         """
-        cdef Py_ssize_t j, entries, done = 0, p = self.counts.shape[0], slices = 3 if panel.exact else 1
+        cdef Py_ssize_t j, done = 0, p = self.counts.shape[0], slices = 3 if panel.exact else 1
         cdef Py_ssize_t quads = (WITH_PANEL + 1 + slices * (panel.width - 1) + 3) // 4
         panel.read(block)
         require(panel.reader.rows == starts.shape[0] - 1 and panel.height <= SORTED_ROWS)
@@ -109,11 +116,9 @@ cdef class EntryProducts:
                         copy_column_sliced(panel, j, norms[j], growth, full)
                     else:
                         copy_column_weighted(panel, j, full)
-                pair_group(&job, p, quads, panel.rows, &starts[panel.start], column, &values[0] - starts[0])
+                pair_group(job, p, quads, panel.rows, &starts[panel.start], column, &values[0] - starts[0], &done)
                 if (panel.start + panel.rows) % RUN == 0 or panel.start + panel.rows == panel.reader.rows:
                     self.bank(job.edge, quads, edge, slices)
-                entries = starts[panel.start + panel.rows] - starts[panel.start]
-                pause(&done, WIDE_WORK * entries * (entries // panel.rows + quads))
 
     cdef int bank(self, quad* running, Py_ssize_t quads, pair[:, ::1] edge, Py_ssize_t slices) except -1 nogil:
         """Move each column's own sums to their places, and carry those of its products that have grown long."""

@@ -1,5 +1,8 @@
 # A pass over the stored entries, on all the threads. It is set up once for all the steps of an iteration.
 
+cdef enum:
+    ENTRY_COST = 6  # of a scattered read or write, for `cut_rows`
+
 
 @cython.final
 cdef class StoredPass:
@@ -30,9 +33,9 @@ cdef class StoredPass:
         require(self.offset.shape[0] == p and (self.entrywise is None or self.entrywise.shape[0] == p) and targets)
         require(starts.shape[0] == 1 + (all_rows if is_csr else p) and 0 <= rows.start <= rows.stop <= all_rows)
         if is_csr:
-            self.cut = cut_rows(height, repeats * (2 * row_entries + 4), repeats * p, SORTED_ROWS, n_jobs)
+            self.cut = cut_rows(height, repeats * (ENTRY_COST * row_entries + 4), repeats * p, 1, n_jobs)
         else:
-            self.cut = cut_rows(height, repeats * (2 * row_entries + 1), (16 + 2 * repeats) * p, 1, n_jobs)
+            self.cut = cut_rows(height, repeats * (ENTRY_COST * row_entries + 1), (16 + 2 * repeats) * p, 1, n_jobs)
             self.cut.multiple = window_rows(&self.cut, p, row_entries, targets)
             edges = new_matrix(height // self.cut.multiple + 2, p, cnp.PyArray_TYPE(indices))
         self.sums = aligned_row(self.cut.tasks * targets * pitch)

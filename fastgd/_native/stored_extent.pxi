@@ -31,7 +31,7 @@ cdef class StoredExtent:
 
     cdef double[::1] room
     cdef ColumnExtent* columns
-    cdef Py_ssize_t p
+    cdef Py_ssize_t p, work
 
     def __cinit__(self, const double[::1] factor, const double[::1] offset):
         cdef Py_ssize_t j
@@ -59,6 +59,7 @@ cdef class StoredExtent:
                     note_entries(columns, &indices[first], entry + first, last - first, lead, weights[i])
                 else:
                     note_entries(columns, &indices[first], entry + first, last - first, lead, 1)
+                pause(&self.work, 2 * WIDE_WORK * (last - first))
                 first, i = last, i + 1
 
     def add_csc(
@@ -77,6 +78,7 @@ cdef class StoredExtent:
                 for k in range(begin[j], end[j]):
                     note_entry(&column, entry[k], weights[indices[k] - first] if weighted else 1)
                 self.columns[j] = column
+                pause(&self.work, WIDE_WORK * (end[j] - begin[j]))
 
     def finish(self):
         """Return the four rows of `add_extent`, then the entries' weight, and how many have any."""

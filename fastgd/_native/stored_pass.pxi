@@ -55,7 +55,7 @@ cdef class Multiplier(Hand):
     cdef int prepare(self, Py_ssize_t rows) except -1:
         """Make all the room that a block of so many rows needs, since a task may not fail."""
 
-    cdef void multiply(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+    cdef int multiply(self, Py_ssize_t start, Py_ssize_t stop) except -1 nogil:
         """Add some rows to `sums` and to the cells' gradient."""
 
     cdef int do(self, Py_ssize_t task, Py_ssize_t start, Py_ssize_t stop) except -1 nogil:
