@@ -11,6 +11,7 @@ from fastgd._sources.rows import BLOCK_VALUES
 from fastgd._sources.table import FLOAT64, Array
 
 MOST_EDGES = 24  # remembered of a CSC matrix, since each thread's next block begins where its last one ended
+PACKED_ENTRIES, PACKED_SHARE = 8, 0.8  # entries a column, and the share of columns in use, under which packing pays
 
 Stored = tuple[Array, Array, Array]  # where each row starts, the entries' columns, and their values
 
@@ -42,14 +43,37 @@ class Compressed:
         if not self.is_csr and self.n_rows <= self.block_rows:
             self._open(self._matrix.tocsr())
 
+    def packed(self) -> tuple[Array, Any] | None:
+        """Return the columns that have entries and a matrix of those, if the others would be much of a pass's work."""
+        if not self.is_csr or len(self._indices) > PACKED_ENTRIES * self.n_columns:
+            return None
+        is_used = np.zeros(self.n_columns, bool)
+        for step in self.steps(slice(0, self.n_rows)):
+            starts = self._row_starts(step)
+            is_used[self._indices[starts[0] : starts[-1]]] = True
+        (used,), place = is_used.nonzero(), np.empty(self.n_columns, self._indices.dtype)
+        if not 0 < len(used) < PACKED_SHARE * self.n_columns:
+            return None
+        place[used] = np.arange(len(used))
+        return used, self._rebuilt(self._values, place.take(self._indices), len(used))
+
+    def transposed(self) -> Compressed:
+        return Compressed(self._rebuilt(self._values, self._indices, self.n_columns).T)
+
+    def _rebuilt(self, values: Array, indices: Array, n_columns: int) -> Any:
+        return type(self._matrix)((values[: len(indices)], indices, self._starts.copy()), (self.n_rows, n_columns))
+
+    def select(self, rows: Array) -> Any:
+        """Return a copy of some rows. The indices must have been checked."""
+        return self._rebuilt(self._values, self._indices, self.n_columns)[rows]
+
     def merge_duplicates(self) -> bool:
         """Read a copy from now on, if any value is stored as several entries. The indices must have been checked."""
         if self._matrix.has_canonical_format or (
             self.is_csr and not kernel.has_duplicates(self._starts, self._indices, self.n_columns)
         ):
             return False
-        arrays = self._values[: len(self._indices)].astype(FLOAT64), self._indices.copy(), self._starts.copy()
-        merged = type(self._matrix)(arrays, self._matrix.shape)
+        merged = self._rebuilt(self._values.astype(FLOAT64), self._indices.copy(), self.n_columns)
         merged.sum_duplicates()
         self._open(merged)
         return True

@@ -159,10 +159,20 @@ class Rows:
 
     def gradient(self, theta: Floats, basis: Basis | None = None, *, loss_only: bool = False) -> tuple[Floats, Floats]:
         """Return sum(w * r ** 2) and X_b.T @ (w * r) for each target, where r is the residual."""
-        sums = self._pass(kernel.LOSS if loss_only else kernel.LOSS_AND_GRADIENT, theta, basis)
+        sums = self._pass(wanted := kernel.LOSS if loss_only else kernel.LOSS_AND_GRADIENT, theta, basis)
         if not math.isfinite(sums[0, 0]) or (len(theta) > 1 and not np.isfinite(sums[:, 0]).all()):
             self.require_finite()
+            if self._has_weightless:
+                sums = self._weighed(basis)._pass(wanted, theta, basis)
         return sums[:, 0], sums[:, -theta.shape[1] :]
+
+    @property
+    def _has_weightless(self) -> bool:
+        return self.weights is not None and not self.weights.all()
+
+    def _weighed(self, basis: Basis | None) -> Rows:
+        """Return rows with the same weighted sums, in which none of weight 0 can overflow and so make them NaN."""
+        return self.with_weightless_at(basis.shift if basis else np.zeros(self.width(None) - 1))
 
     def errors(self, theta: Floats, basis: Basis | None, centres: Floats) -> Floats:
         """Return, for each target, the weighted sums of the squared residual, 1, y - centre, and its square."""
@@ -170,7 +180,13 @@ class Rows:
 
     def column_sums(self, basis: Basis) -> Floats:
         """Return the weighted sum, weighted sum of squares, minimum and maximum of each column of [1, terms, y]."""
+        sums = self._column_sums(basis)
+        if np.isnan(sums[:2]).any() and self._has_weightless:
+            self.require_finite()
+            sums = self._weighed(basis)._column_sums(basis)
+        return sums
 
+    def _column_sums(self, basis: Basis) -> Floats:
         def work(task: slice) -> Floats:
             panel, sums = self._panel(basis), no_column_sums(self.width(basis))
             for step in self.reads(task):

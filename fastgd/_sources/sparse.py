@@ -11,10 +11,11 @@ from fastgd._sources import faults
 from fastgd._sources.basis import Basis
 from fastgd._sources.compressed import Compressed, dense_columns
 from fastgd._sources.rows import SAMPLE_ROWS, Rows, join_column_sums, no_column_sums
-from fastgd._sources.table import FLOAT64, Array, Lazy, Table
+from fastgd._sources.table import FLOAT64, SMALL_WIDE, Array, Lazy, Table
 from fastgd._sources.threads import add_up, split
 
 EXTENT_ROWS = 2**20  # in one task: longer float64 sums leave more rounding
+SAMPLE_ENTRIES = 2**21  # from which the basis is guessed, at most: Ctrl-C waits for them
 FAR = 1e3  # spreads from zero, at which a column's shift would cancel if it were taken out after the sums
 
 
@@ -28,6 +29,22 @@ class _Prepared(NamedTuple):
     y: Table | None
 
 
+class _SparseTable(Table):
+    """Blocks of rows, or of columns, that are made dense as they are read."""
+
+    def __init__(self, matrix: Compressed, dtype: np.dtype) -> None:
+        super().__init__([Lazy(matrix.dense)], matrix.n_rows, matrix.n_columns, [dtype])
+        self._matrix = matrix
+
+    def transposed(self, rows: Array | None) -> Table:
+        if self.n_rows * self.n_columns <= SMALL_WIDE:
+            return super().transposed(rows)
+        flipped, chosen = self._matrix.transposed(), np.arange(self.n_rows) if rows is None else rows
+        return Table(
+            [Lazy(lambda columns: flipped.dense(columns)[:, chosen])], self.n_columns, len(chosen), self.dtypes
+        )
+
+
 class SparseRows(Rows):
     """Polynomial terms are dense, so for them the parent class makes one block of rows dense at a time."""
 
@@ -37,9 +54,7 @@ class SparseRows(Rows):
         self.matrix = Compressed(matrix)
         self._is_full: Array | bool = False  # which columns have an entry in every row, once column_sums has seen
         self._last: _Prepared | None = None
-        super().__init__(
-            Table([Lazy(self.matrix.dense)], matrix.shape[0], matrix.shape[1], [matrix.dtype]), y, weights, n_jobs
-        )
+        super().__init__(_SparseTable(self.matrix, matrix.dtype), y, weights, n_jobs)
 
     def _weights(self, rows: slice, exponent: int) -> Floats | None:
         if self.weights is None:
@@ -49,7 +64,8 @@ class SparseRows(Rows):
 
     def guess_basis(self, recipes: Array | None = None) -> Basis:
         """A shift fills its column, so only those over half full get one. A sample that shows too many has misled."""
-        p, sample = self.X.n_columns, slice(0, min(SAMPLE_ROWS, self.n_rows))
+        most = int(SAMPLE_ENTRIES / (self.matrix.row_entries + 1)) + 2
+        p, sample = self.X.n_columns, slice(0, min(SAMPLE_ROWS, most, self.n_rows))
         if recipes is not None:
             return self._survey(sample, recipes)
         stored = self.matrix.by_rows(sample)
@@ -78,6 +94,24 @@ class SparseRows(Rows):
                 row = rows.start + int(np.searchsorted(starts, starts[0] + entry, side="right")) - 1
                 raise faults.not_finite("X", self.X, values[entry], row, indices[entry])
         self.only_y().require_finite()
+
+    def packed(self) -> tuple[Array, SparseRows]:
+        """Return some columns, among them all that have entries, and rows of those alone that suit many passes."""
+        self.matrix.hold_by_rows_if_small()
+        if not (packed := self.matrix.packed()):
+            return np.arange(self.X.n_columns), self
+        if not np.isfinite(packed[1].data).all():
+            self.require_finite()  # while the columns have the user's numbers
+        return packed[0], SparseRows(packed[1], self.y, self.weights, self.n_jobs)
+
+    def _weighed(self, basis: Basis | None) -> Rows:
+        """Entries cannot be masked where they lie, so this is a copy."""
+        assert self.weights is not None
+        (kept,) = self.weights.nonzero()
+        y = self.y and Table([self.y.dense(slice(None))[kept]], len(kept), self.n_targets, [FLOAT64])
+        rows = SparseRows(self.matrix.select(kept), y, self.weights[kept], self.n_jobs)
+        rows._is_full = self._is_full
+        return rows
 
     def _reading(self, basis: Basis | None) -> tuple[Floats, Floats, Floats | None]:
         """Return a basis as `kernel.StoredPass` takes it."""
@@ -119,9 +153,9 @@ class SparseRows(Rows):
         """Whether the entries by rows, y and the weights can all be read where they lie."""
         return self.matrix.in_place and self._has_y_and_weights_in_place
 
-    def column_sums(self, basis: Basis) -> Floats:
+    def _column_sums(self, basis: Basis) -> Floats:
         if basis.recipes is not None:
-            return super().column_sums(basis)
+            return super()._column_sums(basis)
         p = self.X.n_columns
         factor = np.ldexp(1.0, -basis.exponent[:p])
         zero = -basis.shift[:p] * factor
@@ -135,8 +169,8 @@ class SparseRows(Rows):
         tasks = split(self.n_rows, 4 * self.matrix.row_entries + 1, 8 * p, EXTENT_ROWS)
         stored = add_up(work, tasks, self.n_jobs, join_column_sums)
         if self.matrix.merge_duplicates():  # their parts say nothing of a value's size
-            return self.column_sums(basis)
-        others = self.only_y().column_sums(basis.select(slice(p, None)))
+            return self._column_sums(basis)
+        others = self.only_y()._column_sums(basis.select(slice(p, None)))
         self._is_full = stored[5] >= (self.n_rows if self.weights is None else np.count_nonzero(self.weights))
         with np.errstate(all="ignore"):
             weight = others[0, 0] - stored[4]

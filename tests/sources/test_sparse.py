@@ -12,6 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from fastgd import LinearRegression, PolynomialRegression, Ridge
 from fastgd._native.wide import Wide
+from fastgd._sources.basis import Basis
 from fastgd._sources.reading import read_rows
 from fastgd._sources.sparse_products import stored_products
 
@@ -422,6 +423,59 @@ def test_extreme_units(route, unit):
     X, y, weights = problem(route)
     model = LinearRegression().fit(sparse.csr_array(X * unit), y, weights)
     assert theta_error(np.append(model.intercept_, model.coef_ * unit), answer(route), X, y) < BOUND[route]
+
+
+@every_route
+@pytest.mark.parametrize("store", [np.array, sparse.csr_array, sparse.csc_array])
+@pytest.mark.parametrize(("x_unit", "y_unit"), [(1, 1e30), (1, 1e-30), (1e-135, 1), (1, 1e-156)])
+@pytest.mark.parametrize("holder", ["X", "y"])
+def test_a_huge_value_in_a_row_of_weight_0_does_not_count(route, store, x_unit, y_unit, holder):
+    X, y, weights = problem(route)
+    spoilt_X, spoilt_y = X * x_unit, y * y_unit
+    (spoilt_X[:, 1] if holder == "X" else spoilt_y)[weights == 0] = 1e300
+    score = LinearRegression().fit(X, y, weights).score(X, -y, weights)
+    for method in ("fit", "fit_gd"):
+        model = getattr(LinearRegression(), method)(store(spoilt_X), spoilt_y, sample_weight=weights)
+        theta = np.append(model.intercept_, model.coef_ * x_unit) / y_unit
+        assert theta_error(theta, answer(route), X, y) < 1e-8
+        assert model.score(store(spoilt_X), -spoilt_y, weights) == pytest.approx(score, rel=1e-7)
+
+
+@every_route
+def test_nan_in_a_row_of_weight_0_is_still_refused(route):
+    X, y, weights = problem(route)
+    model, holed = LinearRegression().fit(X, y), X.copy()
+    holed[weights.argmin(), 5] = np.nan
+    for call in (model.score, model.fit):
+        with pytest.raises(ValueError, match=f"X contains NaN.* at row {weights.argmin()}, column 5"):
+            call(sparse.csr_array(holed), y, weights)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_rows_of_very_uneven_length_are_each_taken_once(dtype):
+    rng = np.random.default_rng(13)
+    short = one_hot(30_000, (4000,))
+    X = sparse.vstack([rng.integers(0, 3, (150, 4000)), short, sparse.csr_array((9000, 4000))], "csr", dtype)
+    y, theta = rng.normal(size=X.shape[0]), rng.normal(size=(1, 4000))
+    rows, residuals = read_rows(X, y), X @ theta[0] - y
+    assert_allclose(rows.residuals(theta)[:, 0], residuals, atol=1e-11)
+    assert_allclose(rows.gradient(theta)[1][0], residuals @ X, atol=1e-8)
+
+
+def test_long_rows_among_short_ones_have_their_products(build):
+    rng = np.random.default_rng(14)
+    X = sparse.vstack([rng.normal(size=(101, 700)), one_hot(3000, (700,))], "csr")
+    rows = read_rows(X, rng.normal(size=3101))
+    sums = stored_products(rows, Basis.plain(701), exactly=False).sums.real
+    columns = np.column_stack([np.ones(3101), X.toarray(), rows.y.dense(slice(None))])
+    assert_allclose(sums, columns.T @ columns, atol=1e-10)
+
+
+@pytest.mark.parametrize("n_iters", [5, 10_000])
+def test_a_descent_on_few_entries_keeps_its_moments(n_iters):
+    X, y = one_hot(900, (300, 5)), np.random.default_rng(15).normal(size=900)
+    model = LinearRegression().fit_gd(X[:600], y[:600], n_iters=n_iters, epsilon=0).partial_fit(X[600:], y[600:])
+    assert theta_error(model._theta, LinearRegression().fit(X, y)._theta, X.toarray(), y) < 1e-10
 
 
 @pytest.mark.parametrize("columns", [200, 1100])
