@@ -130,12 +130,12 @@ class OnRows:
         self._x_basis = self._basis and self._basis.select(slice(rows.X.n_columns))
         self._weight = np.ldexp(extent.scaled_weight, 2 * (extent.weight_exponent - weight_exponent))
         self._gains = self._factors * (2 / self._weight)
-        self._stiffness = 2 * coordinates.penalties(problem, np.size(problem.alpha), extent.root_weight)
-        self._is_penalised = bool(self._stiffness.any())
+        self.stiffness = 2 * coordinates.penalties(problem, np.size(problem.alpha), extent.root_weight)
+        self._is_penalised = bool(np.any(problem.alpha))
 
     def measure(self, point: Floats) -> tuple[float, Floats]:
         squares, slope = self._pass(self._rows, self._basis, point)
-        return squares.sum() / self._weight + (self._stiffness * point * point).sum() / 2, slope
+        return squares.sum() / self._weight + (self.stiffness * point * point).sum() / 2, slope
 
     def curve(self, direction: Floats) -> Floats:
         return self._pass(self._without_y, self._x_basis, direction)[1]
@@ -147,7 +147,7 @@ class OnRows:
         squares, products = rows.gradient(theta, basis)
         slope = (products if centre is None else products - products[:, :1] * centre) * self._gains
         if self._is_penalised:
-            slope += np.multiply(self._stiffness, point, out=theta)
+            slope += np.multiply(self.stiffness, point, out=theta)
         return squares, slope
 
 
@@ -182,7 +182,8 @@ def scaled_coordinates(extent: Extent, slopes: int, scaling: str | None, problem
     mean, std = extent.mean[:slopes], extent.std[:slopes]
     size = std if fit_intercept else np.hypot(mean, std)
     spread = size if scaling == "std" else extent.range[:slopes]
-    spread = np.hypot(spread, np.sqrt(np.max(problem.alpha)) / extent.root_weight)
+    if alpha := np.max(problem.alpha):
+        spread = np.hypot(spread, np.sqrt(alpha) / extent.root_weight)
     spread = np.where(spread > 0, spread, np.where(mean != 0, abs(mean), 1))
     return Coordinates(mean * fit_intercept, spread, y_exponent(extent, slopes), fit_intercept)
 

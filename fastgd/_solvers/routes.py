@@ -16,6 +16,7 @@ from fastgd._solvers.problem import AS_GIVEN, Problem, Solution
 from fastgd._solvers.short import solve_short
 from fastgd._solvers.shortfall import SCOUTING_STEPS
 from fastgd._solvers.spectrum import singular_values
+from fastgd._solvers.stepping import COSTLY_HESSIAN, MOST_ROUGH
 from fastgd._solvers.textbook import descend_as_given, descend_briefly, hessian_cost, is_brief
 from fastgd._sources.moments import summarise
 from fastgd._sources.partitions import Source
@@ -27,6 +28,8 @@ NARROW = 128  # columns; up to here moments are cheap whatever the rows, and the
 COLUMNS_PER_PASS = 32  # the moments cost at least one gradient pass for this many columns
 LONG = 2**20  # values of a narrow X, from which a few more passes would cost a descent more than setting up moments
 MOST_SPARSE_COLUMNS = 1000  # beyond, the solve's p³ dwarfs iterating on the stored entries
+# What defeats the iteration is solved directly, if min(n, p) and its square times p are at most these.
+MOST_DIRECT, DIRECT_WORK = 4000, 1e11
 TARGET_GROUP = 256  # moments hold the products of targets too, so many targets are fitted this many at a time
 
 
@@ -34,8 +37,12 @@ def fit_exactly(source: Source, terms: Terms, problem: Problem, limits: Limits =
     if terms.count > NARROW and isinstance(source, Rows) and _avoids_moments(source, terms):
         problem.check(source.n_targets)
         if isinstance(source, SparseRows) and terms.count > MOST_SPARSE_COLUMNS:
-            return solve_iteratively(source, problem, limits)
-        if solution := solve_without_lost(_solve_wide, source, problem):
+            size = min(source.n_rows, terms.count)
+            has_fallback = not limits.max_iter and size <= MOST_DIRECT and size**2 * terms.count <= DIRECT_WORK
+            iterated = solve_iteratively(source, problem, limits._replace(has_fallback=has_fallback))
+            if not (iterated.shortfall and has_fallback):
+                return iterated
+        if terms.count > source.n_rows and (solution := solve_without_lost(_solve_wide, source, problem)):
             return solution
     return fit_normal(source, terms, problem)
 
@@ -109,6 +116,9 @@ def _solve_wide(rows: Rows, problem: Problem) -> Solution | None:
 def _descends_on_rows(rows: Rows, terms: Terms, options: Options) -> bool:
     """Tell whether the moments would cost more than the steps, and the scouting for a shortfall, together."""
     brief = options.eta is not None and (options.n_iters + SCOUTING_STEPS) * COLUMNS_PER_PASS < terms.count
+    if isinstance(rows, SparseRows) and options.method == "conjugate" and not options.epsilon:
+        is_thin = terms.count > COSTLY_HESSIAN and 2 * rows.n_rows * rows.matrix.row_entries < terms.count**2
+        brief = is_thin and options.n_iters > MOST_ROUGH  # it ends on the optimum, and so has that one's moments
     return options.method != "coordinate" and ((brief and terms.is_linear) or _avoids_moments(rows, terms))
 
 

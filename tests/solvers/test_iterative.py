@@ -2,9 +2,10 @@
 
 import numpy as np
 import pytest
-from exact import theta_error
+from exact import exact_theta, theta_error
 from numpy.testing import assert_array_equal
 from scipy import sparse
+from sklearn.exceptions import ConvergenceWarning
 
 from fastgd import LinearRegression, Ridge
 from fastgd._solvers import iterative, routes
@@ -52,7 +53,7 @@ def test_the_slopes_are_the_dense_ones(kind, alpha, watch):
     y = X @ rng.normal(size=(X.shape[1], np.size(alpha))) + rng.normal(1e3, 1, (ROWS, 1))
     served = watch(iterative._Search, "standardised")
     model, dense = Ridge(alpha).fit(sparse.csr_array(X), y, weights), Ridge(alpha).fit(X, y, weights)
-    assert served == [is_unique or alpha == 1]
+    assert served[0] == (is_unique or alpha == 1)
     for theta, expected, target in zip(np.atleast_2d(model._theta), np.atleast_2d(dense._theta), y.T, strict=True):
         assert theta_error(theta, expected, X, target) < 1e-8
 
@@ -79,6 +80,90 @@ def test_a_constant_target_gets_no_slopes(value):
     model = LinearRegression().fit(X, np.column_stack([np.full(ROWS, value), np.arange(ROWS)]))
     assert abs(model.coef_[0]).max() <= 1e-15 * value
     assert model.intercept_[0] == pytest.approx(value, rel=1e-15)
+
+
+def few_rows(rng, n=12, p=200):
+    return rng.integers(1, 9, (n, p)) * (rng.random((n, p)) < 0.1) * 1.0, rng.normal(size=n)
+
+
+def far_columns(kind, rng, n):
+    sizes = rng.integers(1, 10**6, (n, 3))
+    return {
+        "large": sizes * 2.0 ** rng.integers(0, 30, 3),
+        "timestamp": 1.7e12 + 1e3 * sizes[:, :1],
+        "small": sizes * 2.0**-50,
+        "large and small": sizes * [1, 2.0**-50, 2.0**20],
+        "large and dependent": sizes @ np.array([[1, 0, 1, 0], [0, 1, 100, 0], [0, 0, 0, 2**20]]),
+    }[kind]
+
+
+@pytest.mark.parametrize("kind", ["large", "timestamp", "small", "large and small", "large and dependent"])
+@pytest.mark.parametrize("alpha", [0, 1e-8, 1e-5, [0, 1e-8, 1]], ids=str)
+def test_wide_rows_with_a_few_columns_in_other_units(kind, alpha):
+    rng = np.random.default_rng(len(kind))
+    (X, y), weights = few_rows(rng), rng.integers(1, 4, 12)
+    X = np.column_stack([X, far_columns(kind, rng, 12)])
+    X[-1] = X[0]
+    model = Ridge(alpha).fit(sparse.csr_array(X), np.tile(y, (np.size(alpha), 1)).T, weights)
+    assert model.solver_ == "sparse_cg"
+    for theta, penalty in zip(np.atleast_2d(model._theta), np.ravel(alpha).tolist(), strict=True):
+        assert theta_error(theta, exact_theta(X, y, weights, penalty), X, y) < 1e-8
+
+
+@pytest.mark.parametrize("unit", [2.0**-30, 2.0**10, 2.0**30])
+@pytest.mark.parametrize("is_dependent", [False, True])
+@pytest.mark.parametrize("alpha", [0, 1e-9])
+def test_tall_rows_with_a_column_in_other_units(unit, is_dependent, alpha):
+    rng, shops = np.random.default_rng(8), levels(140, 2)
+    column = shops @ rng.integers(1, 99, 140) if is_dependent else rng.integers(1, 99, ROWS)
+    X, y = np.column_stack([shops, shops.reshape(ROWS, 7, 20).sum(axis=2), unit * column]), rng.normal(size=ROWS)
+    model = Ridge(alpha).fit(sparse.csr_array(X), y)
+    assert model.solver_ == "sparse_cg"
+    assert theta_error(model._theta, Ridge(alpha).fit(X, y)._theta, X, y) < 1e-8
+
+
+@pytest.mark.parametrize("alpha", [0.1, 10])
+def test_a_sum_of_large_columns_costs_a_penalised_fit_few_steps(alpha):
+    rng = np.random.default_rng(11)
+    X = np.column_stack([levels(140, 2), words(), far_columns("large and dependent", rng, ROWS)])
+    y = rng.normal(size=(ROWS, 2))
+    model, dense = (Ridge(alpha).fit(held, y) for held in (sparse.csr_array(X), X))
+    assert model.n_iter_ < 80
+    assert theta_error(model._theta[1], dense._theta[1], X, y[:, 1]) < 1e-8
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_units_of_every_size_get_the_exact_answer(seed):
+    rng = np.random.default_rng(seed)
+    (X, y), alpha, fit_intercept = few_rows(rng), (0, 1e-8, 1)[seed % 3], bool(seed % 2)
+    X *= 2.0 ** rng.integers(-20, 20, X.shape[1])
+    model = Ridge(alpha, fit_intercept=fit_intercept).fit(sparse.csr_array(X), y)
+    assert theta_error(model._theta, exact_theta(X, y, None, alpha, fit_intercept), X, y) < 1e-7
+
+
+@pytest.mark.parametrize(("n", "p", "solver"), [(150, 30_000, "dual"), (400, 200, "cholesky")])
+@pytest.mark.parametrize("store", [sparse.csr_array, sparse.csc_array])
+def test_what_defeats_the_iteration_is_solved_directly_or_else_warns(n, p, solver, store, monkeypatch):
+    rng = np.random.default_rng(9)
+    X, y, weights = np.zeros((n, p)), rng.normal(size=n), np.arange(n) % 7
+    X[:, :: p // 200] = rng.integers(0, 9, (n, 200)) * 2.0 ** rng.integers(-20, 20, 200)
+    X[:, -90:] = X[:, :90]
+    model = LinearRegression().fit(store(X), y, weights)
+    assert model.solver_ == solver
+    assert theta_error(model._theta, LinearRegression().fit(X, y, weights)._theta, X, y) < 1e-10
+    monkeypatch.setattr(routes, "MOST_DIRECT", 0)
+    monkeypatch.setattr(iterative, "MOST_TIED", iterative.FEW_TIED)
+    with pytest.warns(ConvergenceWarning, match="Scale the columns"):
+        model.fit(store(X), y, weights)
+
+
+def test_a_column_that_varies_only_by_rounding_is_named_and_left_out():
+    X, y = few_rows(np.random.default_rng(10))
+    X[:, 150] = 1e9 + 2.0**-23 * (y > 0)
+    with pytest.warns(UserWarning, match="column 150 varies no more than"):
+        model = LinearRegression().fit(sparse.csr_array(X), y)
+    X[:, 150] = 0
+    assert theta_error(model._theta, exact_theta(X, y), X, y) < 1e-8
 
 
 def sets_of(*parts):
