@@ -9,9 +9,9 @@ import numpy as np
 from fastgd._native.wide import Floats
 from fastgd._sources.table import Array
 
-NOISE = 1e-10  # in a response to a pull of 1
-SPILL = 1e-7  # the most that noise may put on a slope that takes no part in a direction
-CLEAR = 1e-5  # the least that is divided by, since it magnifies that noise
+LEAST_NOISE = 1e-10  # in a response to a pull of 1
+SPILL = 1e-7  # what rounding may put on a slope that takes no part in a direction, if that noise is less
+MARGIN = 1e5  # by which all that is divided by must exceed the noise
 
 
 def release(points: Floats, responses: Floats, tied: Array, shares: Floats) -> bool:
@@ -21,14 +21,19 @@ def release(points: Floats, responses: Floats, tied: Array, shares: Floats) -> b
     """
     if not len(tied):
         return True
-    resistance, ways = np.linalg.eigh(np.eye(len(tied)) - responses[:, tied])
-    is_free = resistance < NOISE  # tied columns depend on each other, and so their shares alone decide
-    ways[is_free & (abs(ways) < SPILL)] = 0
+    among = responses[:, tied]
+    noise = max(10 * abs(among - among.T).max(), LEAST_NOISE)  # exact responses would be symmetric
+    resistance, ways = np.linalg.eigh(np.eye(len(tied)) - among)
+    is_free = resistance < noise  # tied columns depend on each other, and so their shares alone decide
+    spill = max(noise, SPILL)
+    ways[is_free & (abs(ways) < spill)] = 0
     system = ways.T * (shares / (1 - shares)) @ ways + np.diag(resistance * ~is_free)
     greatest_share = shares.max(where=ways[:, is_free].any(axis=1), initial=0)
-    is_faint = np.linalg.eigvalsh(system[is_free][:, is_free]) <= CLEAR * greatest_share
-    spill = np.einsum("kf,kj->fj", ways[:, is_free], np.delete(responses, tied, axis=1))  # so it was not quite free
-    if is_faint.any() or (resistance[~is_free] < CLEAR).any() or (abs(spill) > SPILL).any():
+    if (
+        (resistance[~is_free] < MARGIN * noise).any()
+        or (np.linalg.eigvalsh(system[is_free][:, is_free]) <= MARGIN * noise * greatest_share).any()
+        or (abs(np.einsum("kf,kj->fj", ways[:, is_free], np.delete(responses, tied, axis=1))) > spill).any()
+    ):
         return False
     sizes = system.diagonal()[:, None]
     reached = (points[:, tied] @ ways).T

@@ -8,7 +8,7 @@ from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
 from fastgd import LinearRegression, Ridge
-from fastgd._solvers import iterative, routes
+from fastgd._solvers import iterative, routes, search
 from fastgd._solvers.one_hot import find_sets
 from fastgd._sources.extent import measure_extent
 from fastgd._sources.reading import read_rows
@@ -51,7 +51,7 @@ def test_the_slopes_are_the_dense_ones(kind, alpha, watch):
     (make, is_unique), rng = KINDS[kind], np.random.default_rng(5)
     X, weights = np.hstack(make()), rng.integers(1, 4, ROWS) / 3
     y = X @ rng.normal(size=(X.shape[1], np.size(alpha))) + rng.normal(1e3, 1, (ROWS, 1))
-    served = watch(iterative._Search, "standardised")
+    served = watch(iterative, "standardised")
     model, dense = Ridge(alpha).fit(sparse.csr_array(X), y, weights), Ridge(alpha).fit(X, y, weights)
     assert served[0] == (is_unique or alpha == 1)
     for theta, expected, target in zip(np.atleast_2d(model._theta), np.atleast_2d(dense._theta), y.T, strict=True):
@@ -152,7 +152,7 @@ def test_what_defeats_the_iteration_is_solved_directly_or_else_warns(n, p, solve
     assert model.solver_ == solver
     assert theta_error(model._theta, LinearRegression().fit(X, y, weights)._theta, X, y) < 1e-10
     monkeypatch.setattr(routes, "MOST_DIRECT", 0)
-    monkeypatch.setattr(iterative, "MOST_TIED", iterative.FEW_TIED)
+    monkeypatch.setattr(search, "MOST_TIED", search.FEW_TIED)
     with pytest.warns(ConvergenceWarning, match="Scale the columns"):
         model.fit(store(X), y, weights)
 
