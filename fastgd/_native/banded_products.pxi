@@ -58,10 +58,12 @@ cdef class Rounds:
         atomic_fetch_add(&self.finished, 1)
 
     cdef void pack(self, Panel panel, Py_ssize_t first, Py_ssize_t row) noexcept nogil:
+        cdef Strips lower = self.strips
+        lower.values += row * STRIP
         panel.seek(first + row, min(first + row + TILE_DEPTH, self.rows))
         if panel.advance():
             panel.weigh()
-            pack_panel(panel, Strips(strip_at(self.strips, row, 0), self.strips.pitch))
+            pack_panel(panel, lower)
 
     cdef void add_band(self, Py_ssize_t top, Py_ssize_t first, Py_ssize_t last) noexcept nogil:
         """Add X's rows from `first` to `last` to the band whose first row is `top`."""
@@ -114,7 +116,7 @@ cdef tuple sum_in_bands(tuple block, Py_ssize_t rows, Py_ssize_t targets, basis,
     for summer in summers:
         summer.rounds = rounds
         summer.panel = Panel(scaling.variables, targets, min(<Py_ssize_t>TILE_DEPTH, rows), basis)
-        read_to_pack(summer.panel, block)
+        read_to_pack(summer.panel, block, rounds.strips)
         require(summer.panel.reader.rows == rows)
     cdef Py_ssize_t tasks = ((rows - 1) // rounds.length + 1) * (rounds.packs + rounds.bands)
     cdef Cut cut = Cut(rows, cost / rows, 1, tasks, 1, threads)

@@ -7,6 +7,8 @@ cdef enum:
 cdef struct Strips:
     double* values
     Py_ssize_t pitch  # from one strip to the next
+    double* factors  # the panel's `affine`, as two arrays that load as vectors
+    double* offsets
 
 
 cdef inline double* strip_at(Strips strips, Py_ssize_t row, Py_ssize_t column) noexcept nogil:
@@ -16,17 +18,23 @@ cdef inline double* strip_at(Strips strips, Py_ssize_t row, Py_ssize_t column) n
 cdef cnp.ndarray new_strips(Strips* strips, Py_ssize_t rows, Py_ssize_t columns):
     """Point the strips into new memory, and return that."""
     strips.pitch = round_up(rows, 8) * STRIP + 8  # an odd number of lines, to spread over the cache
-    cdef cnp.npy_intp size = ((columns - 1) // STRIP + 1) * strips.pitch + 8
+    columns = round_up(columns, STRIP)
+    cdef cnp.npy_intp size = 8 + columns // STRIP * strips.pitch + 2 * columns
     cdef cnp.ndarray room = cnp.PyArray_EMPTY(1, &size, cnp.NPY_DOUBLE, 0)
     strips.values = <double*>round_up(<Py_ssize_t>room.data, 64)
-    memset(strips.values + size - 8 - strips.pitch, 0, strips.pitch * sizeof(double))  # some of the last lies idle
+    strips.factors = strip_at(strips[0], 0, columns)
+    strips.offsets = strips.factors + columns
+    memset(strips.factors - strips.pitch, 0, (strips.pitch + 2 * columns) * sizeof(double))  # for the idle columns
     return room
 
 
-cdef int read_to_pack(Panel panel, tuple block) except -1:
+cdef int read_to_pack(Panel panel, tuple block, Strips strips) except -1:
     """Move to the top of a block. An X of floats will bypass the panel, if it needs no weights and no terms."""
+    cdef Py_ssize_t j
     panel.read(block)
     panel.bypassed = 0 if panel.weighted or not panel.terms == panel.variables >= LANES else packable_runs(panel)
+    for j in range(panel.needed):
+        strips.factors[j], strips.offsets[j] = panel.affine[j].factor, panel.affine[j].offset
     return 0
 
 
@@ -81,22 +89,9 @@ cdef inline void turn_columns(Panel panel, Py_ssize_t first, Strips strips) noex
         i += 4
 
 
-cdef inline Py_ssize_t variable_near(Panel panel, Py_ssize_t j) noexcept nogil:
-    """Return j if that is a column of X. The lanes of other columns may hold anything, until they are written again."""
-    return min(max(j, 1), panel.variables)
-
-
-cdef inline inlined load_affine(Panel panel, Py_ssize_t j, vec* factor, vec* offset) noexcept nogil:
-    cdef Py_ssize_t k
-    cdef double[LANES] factors, offsets
-    for k in range(LANES):
-        factors[k] = panel.affine[variable_near(panel, j + k)].factor
-        offsets[k] = panel.affine[variable_near(panel, j + k)].offset
-    factor[0], offset[0] = load(factors), load(offsets)
-
-
 cdef inline const void* column_near(Panel panel, Py_ssize_t j) noexcept nogil:
-    cdef const Run* run = panel.reader.runs + variable_near(panel, j) - 1
+    """Return column j if it is X's. The lanes of the others may hold anything, until they are written again."""
+    cdef const Run* run = panel.reader.runs + min(max(j, 1), panel.variables) - 1
     return run.data + panel.start * run.stride
 
 
@@ -117,7 +112,7 @@ cdef void pack_columns(Panel panel, const cython.floating* origin_source, Strips
         for k in range(LANES):
             sources[k] = <cython.floating*>column_near(panel, j + k)
             later[k] = <cython.floating*>column_near(panel, j + k + COLUMNS_AHEAD)
-        load_affine(panel, j, &factor, &offset)
+        factor, offset = load(strips.factors + j), load(strips.offsets + j)
         i, out = 0, strip_at(strips, 0, j)
         while i < height:
             for k in range(LANES):
@@ -143,7 +138,7 @@ cdef void pack_rows(Panel panel, const cython.floating* X, Py_ssize_t step, Stri
     while top < panel.rows:
         j, rows = 1, min(<Py_ssize_t>ROWS_AT_ONCE, panel.rows - top)
         while j < end:
-            load_affine(panel, j, &factor, &offset)
+            factor, offset = load(strips.factors + j), load(strips.offsets + j)
             source, out = X + top * step + j - 1, strip_at(strips, top, j)
             if rows == ROWS_AT_ONCE and j + LANES <= end:  # apart, so that the compiler unrolls it
                 for i in range(ROWS_AT_ONCE):

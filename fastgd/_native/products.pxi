@@ -76,7 +76,7 @@ cdef class Band:
         self.recent = <double*>round_up(<Py_ssize_t>self.room.data, 64) + MARGIN // 2
 
     cdef int read(self, tuple block) except -1:
-        return self.panel.read(block) if self.packed is None else read_to_pack(self.panel, block)
+        return self.panel.read(block) if self.packed is None else read_to_pack(self.panel, block, self.strips)
 
     cdef int add_rows(self, double* earlier) except -1 nogil:
         """Add the rest of the panel's block to the recent sums, and those now and then to `earlier`."""
