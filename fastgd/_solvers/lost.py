@@ -59,6 +59,13 @@ def solve_without_lost(
 
 @np.errstate(over="ignore", invalid="ignore")
 def _may_be_lost(rows: Rows) -> bool:
-    """Most data spares the pass: two rows of every column differ by more than all the rows of a lost one could."""
-    first, reach = rows.X.dense(slice(2)), 4 * kernel.ROUNDING_EPS * math.sqrt(rows.n_rows)
-    return rows.weights is not None or bool((abs(first[0] - first[-1]) / (reach * rows.X.eps) < abs(first[0])).any())
+    """Look for a column that varies, but stays as near its first value as a lost one must. Two rows rule out most."""
+    if rows.weights is not None or rows.n_rows < 2:
+        return True
+    first, second = rows.X.dense(slice(2))
+    reach = abs(first) * (rows.X.eps * (4 * kernel.ROUNDING_EPS * math.sqrt(rows.n_rows)))
+    if not len(near := (abs(second - first) < reach).nonzero()[0]):
+        return False
+    steps = rows.steps(slice(0, rows.n_rows), 1)
+    furthest = np.max([abs(rows.X.dense(step)[:, near] - first[near]).max(axis=0) for step in steps], axis=0)
+    return bool(((furthest > 0) & (furthest < reach[near])).any())
