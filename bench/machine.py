@@ -41,13 +41,16 @@ def calls_per_reading(call: Callable[[], Any]) -> int:
 
 @functools.cache
 def _past_the_cache() -> np.ndarray:
-    return np.ones(2**25)
+    return np.ones((2**10, 2**15))
 
 
 def bytes_per_second() -> float:
-    """Measured afresh each time, since on a shared machine it can halve within seconds."""
+    """Measured afresh each time, since on a shared machine it can halve within seconds.
+
+    BLAS reads several long rows at once, which memory serves faster than the one stream of a dot product.
+    """
     values = _past_the_cache()
-    return values.nbytes / best_time(lambda: values @ values, 0.1)
+    return values.nbytes / best_time(lambda: values @ values[0], 0.1)
 
 
 @functools.cache
