@@ -89,6 +89,20 @@ class Table:
         return np.array([_COARSE_EPS.get(dtype.char, _EPS) for dtype in self.dtypes])
 
 
+class Blanked(Table):
+    """A table in which some columns read as zeros."""
+
+    def __init__(self, table: Table, is_blank: Array) -> None:
+        part = Lazy(lambda rows: np.where(is_blank, 0, table.dense(rows)))
+        super().__init__([part], table.n_rows, table.n_columns, table.dtypes)
+        self._table, self._is_blank = table, is_blank
+
+    def transposed(self, rows: Array | None) -> Table:
+        flipped = self._table.transposed(rows)
+        part = Lazy(lambda columns: np.where(self._is_blank[columns, None], 0, flipped.dense(columns)))
+        return Table([part], flipped.n_rows, flipped.n_columns, flipped.dtypes)
+
+
 type Reader = Callable[[Any, str], Table]  # takes the data, and its name for errors
 
 

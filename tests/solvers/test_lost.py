@@ -1,5 +1,7 @@
 """A column that varies only by its rounding is treated as constant, and named, on every route."""
 
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -40,6 +42,18 @@ def test_every_method_drops_it(method, shape, dtype, offset):
 @pytest.mark.parametrize("holder", [np.asfortranarray, pd.DataFrame, pl.DataFrame, sparse.csr_array])
 def test_every_holder_of_wide_data_drops_it(holder):
     assert_dropped(LinearRegression().fit, *problem(20, 200), holder)
+
+
+def test_dropping_it_copies_no_wide_x():
+    X, y = problem(100, 80_000, np.float64)
+    model = LinearRegression(n_jobs=1)
+    tracemalloc.start()
+    with pytest.warns(UserWarning, match=NAMED):
+        model.fit(X, y)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < X.nbytes / 3
+    assert_allclose(model.predict(X), y, atol=1e-9)
 
 
 def test_too_many_columns_for_moments_drop_it():
