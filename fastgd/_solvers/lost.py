@@ -12,7 +12,7 @@ from fastgd._solvers.problem import Problem, Solution
 from fastgd._sources.extent import measure_extent
 from fastgd._sources.moments import Moments
 from fastgd._sources.rows import Rows
-from fastgd._sources.table import FLOAT64, Array, Blanked, Table, name_column
+from fastgd._sources.table import FLOAT64, Array, Blanked, name_column
 
 
 def is_lost(mean: Floats, std: Floats, eps: Floats, penalty: float = 0) -> Array:
@@ -44,31 +44,28 @@ def solve_without_lost(
     solver: Callable[[Rows, Problem], Solution | None], rows: Rows, problem: Problem
 ) -> Solution | None:
     """Run a solver for wide rows, whose products mix the columns, and so cannot show that one is lost."""
-    if not (problem.fit_intercept and len(suspects := _suspects(rows))):
+    if not (problem.fit_intercept and _may_be_lost(rows)):
         return solver(rows, problem)
-    X, values = rows.X, np.vstack([rows.X.dense(step)[:, suspects] for step in rows.steps(slice(0, rows.n_rows), 1)])
-    extent = measure_extent(
-        Rows(Table([values], len(values), len(suspects), [FLOAT64]), None, rows.weights, rows.n_jobs)
-    )
-    penalty = math.sqrt(np.max(problem.alpha)) / extent.root_weight
-    if len(lost := suspects[is_lost(extent.mean, extent.std, X.eps[suspects], penalty)]):
-        rows = Rows(Blanked(X, np.bincount(lost, minlength=X.n_columns) > 0), rows.y, rows.weights, rows.n_jobs)
+    X, extent = rows.X, measure_extent(rows.with_y(None))
+    lost = is_lost(extent.mean, extent.std, X.eps, math.sqrt(np.max(problem.alpha)) / extent.root_weight)
+    if lost.any():
+        rows = Rows(Blanked(X, lost), rows.y, rows.weights, rows.n_jobs)
     if solution := solver(rows, problem):
-        solution.notices += lost_notices(X.names, lost)
+        solution.notices += lost_notices(X.names, lost.nonzero()[0])
     return solution
 
 
 @np.errstate(all="ignore")  # the solver explains bad values and weights
-def _suspects(rows: Rows) -> Array:
-    """Return the columns that vary, but stay as near one row as a lost one must. Two heavy rows rule out most."""
+def _may_be_lost(rows: Rows) -> bool:
+    """Look for a column that varies, but stays as near one row as a lost one must. Two heavy rows rule out most."""
     X, n = rows.X, rows.n_rows
     weights = np.ones(n) if rows.weights is None else rows.weights / rows.weights.max().astype(FLOAT64)
     roots, heavy = np.sqrt(weights), weights.argsort()[-2:].tolist()
     centre, other = (X.dense(slice(i, i + 1))[0] for i in (heavy[-1], heavy[0]))
     reach = abs(centre) * (X.eps * (4 * kernel.ROUNDING_EPS * math.sqrt(abs(weights.sum()))))
     if not len(near := (abs(other - centre) * roots[heavy[0]] < reach).nonzero()[0]):
-        return near
+        return False
     furthest = np.zeros(len(near))
     for step in rows.steps(slice(0, n), 1):
         furthest = np.fmax(furthest, np.fmax.reduce(abs(X.dense(step)[:, near] - centre[near]) * roots[step, None]))
-    return near[(furthest > 0) & (furthest < reach[near])]
+    return bool(((furthest > 0) & (furthest < reach[near])).any())

@@ -137,7 +137,9 @@ class Compressed:
         return stored
 
     def dense(self, rows: slice) -> Floats:
-        start, stop, _ = rows.indices(self.n_rows)
+        start, stop, step = rows.indices(self.n_rows)
+        if step > 1:  # a sample, of a few rows
+            return np.vstack([self.dense(slice(i, i + 1)) for i in range(start, stop, step)])
         return dense_columns(self.by_rows(slice(start, stop)), np.ones(self.n_columns, bool))
 
 

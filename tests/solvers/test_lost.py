@@ -45,7 +45,7 @@ def test_every_holder_of_wide_data_drops_it(holder):
 
 
 def test_dropping_it_copies_no_wide_x():
-    X, y = problem(100, 80_000, np.float64)
+    X, y = problem(300, 25_000, np.float64)
     model = LinearRegression(n_jobs=1)
     tracemalloc.start()
     with pytest.warns(UserWarning, match=NAMED):
@@ -54,6 +54,20 @@ def test_dropping_it_copies_no_wide_x():
     tracemalloc.stop()
     assert peak < X.nbytes / 3
     assert_allclose(model.predict(X), y, atol=1e-9)
+
+
+@pytest.mark.parametrize("holder", [sparse.csr_array, sparse.csc_array])
+def test_sparse_rows_that_repeat_drop_it(holder):
+    X, y = problem(140, 142, np.float64)
+    X[0, 0], X[-1] = 0, X[1]
+    assert_dropped(LinearRegression().fit, X, y, holder, sample_weight=np.arange(140) % 3 + 1.0)
+
+
+def test_a_nan_in_it_is_located():
+    X, y = problem(20, 200)
+    X[7, 3] = np.nan
+    with pytest.raises(ValueError, match="column 3"):
+        LinearRegression().fit(X, y)
 
 
 def test_too_many_columns_for_moments_drop_it():
