@@ -95,11 +95,11 @@ cdef inline void carry_row(wide* totals, const double* recent, Py_ssize_t length
 cdef class BandSummer(Hand):
     cdef Rounds rounds
     cdef Panel panel
-    cdef Py_ssize_t work
+    cdef Py_ssize_t work, task_work
 
     cdef int do(self, Py_ssize_t task, Py_ssize_t start, Py_ssize_t stop) except -1 nogil:
         self.rounds.do_task(task, self.panel)
-        return pause(&self.work, self.rounds.length * self.rounds.band * self.rounds.width)  # once none waits for it
+        return pause(&self.work, self.task_work)  # only now, since later tasks wait for this one
 
 
 cdef tuple sum_in_bands(tuple block, Py_ssize_t rows, Py_ssize_t targets, basis, n_jobs):
@@ -118,6 +118,8 @@ cdef tuple sum_in_bands(tuple block, Py_ssize_t rows, Py_ssize_t targets, basis,
         summer.panel = Panel(scaling.variables, targets, min(<Py_ssize_t>TILE_DEPTH, rows), basis)
         read_to_pack(summer.panel, block, rounds.strips)
         require(summer.panel.reader.rows == rows)
+    summer = summers[0]  # the caller's counts the work of all, since more threads than cores would slow it alone
+    summer.task_work = threads * rounds.length * rounds.band * width
     cdef Py_ssize_t tasks = ((rows - 1) // rounds.length + 1) * (rounds.packs + rounds.bands)
     cdef Cut cut = Cut(rows, cost / rows, 1, tasks, 1, threads)
     share_lap(summers, &cut, 0)

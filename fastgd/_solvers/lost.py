@@ -14,6 +14,8 @@ from fastgd._sources.moments import Moments
 from fastgd._sources.rows import Rows
 from fastgd._sources.table import FLOAT64, Array, Blanked, name_column
 
+FIRST_LOOK = 8  # rows, which rule out nearly all the columns of few values in which two rows agreed
+
 
 def is_lost(mean: Floats, std: Floats, eps: Floats, penalty: float = 0) -> Array:
     """The rule. A penalty holds a slope as more spread would: `penalty` is the root of alpha over the total weight."""
@@ -63,9 +65,13 @@ def _may_be_lost(rows: Rows) -> bool:
     roots, heavy = np.sqrt(weights), weights.argsort()[-2:].tolist()
     centre, other = (X.dense(slice(i, i + 1))[0] for i in (heavy[-1], heavy[0]))
     reach = abs(centre) * (X.eps * (4 * kernel.ROUNDING_EPS * math.sqrt(abs(weights.sum()))))
-    if not len(near := (abs(other - centre) * roots[heavy[0]] < reach).nonzero()[0]):
+    (near,) = (abs(other - centre) * roots[heavy[0]] < reach).nonzero()
+    if not len(near):
         return False
-    furthest = np.zeros(len(near))
-    for step in rows.steps(slice(0, n), 1):
-        furthest = np.fmax(furthest, np.fmax.reduce(abs(X.dense(step)[:, near] - centre[near]) * roots[step, None]))
-    return bool(((furthest > 0) & (furthest < reach[near])).any())
+    varies = np.zeros(X.n_columns, bool)
+    for step in slice(FIRST_LOOK), *rows.steps(slice(FIRST_LOOK, n), 1):
+        furthest = np.fmax.reduce(abs(X.dense(step)[:, near] - centre[near]) * roots[step, None])
+        varies[near] |= furthest > 0
+        if not len(near := near[furthest < reach[near]]):
+            break
+    return bool(varies[near].any())
