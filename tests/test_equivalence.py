@@ -138,7 +138,7 @@ def test_rows_around_the_carry_of_32_panels(p, height):
 
 @on_both_paths
 @pytest.mark.parametrize("order", "CF")
-def test_columns_around_tile_and_stripe_edges(order):
+def test_columns_around_tile_and_strip_edges(order):
     for p in [*range(1, 27), *range(44, 51), *around(62, 96, 128, 190)]:
         theta, X_b, y = problem(2_000_000 // (p + 9) ** 2 + 2 * p, p)  # enough rows for the float64 pass
         assert_equivalent(theta, np.asarray(X_b, order=order), y)

@@ -1,4 +1,4 @@
-# The one place that knows about shifts, polynomial terms and weights.
+# Shifts, polynomial terms and weights. Only a wide X of plain floats goes round this, and packing.pxi shifts that.
 
 
 @cython.final

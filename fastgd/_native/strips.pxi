@@ -1,5 +1,5 @@
 # An upper triangle, stored as strips of STRIP columns. Each strip is one run of memory, a row after a row, down to the
-# diagonal. A block is STRIP rows of a strip.
+# diagonal. A block is STRIP rows of a strip. Wide products and many predictions use the same tile.
 
 cdef enum:
     STRIP = TILE_ROWS * LANES  # four rows of it fill the registers; a multiple of 4

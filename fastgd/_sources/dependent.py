@@ -34,12 +34,12 @@ def resum_dependent(rows: Rows, sums: Pairs, basis: Basis, factor: Any, *, y_is_
     explained = np.zeros((len(dependent), width))
     explained[:, :size] = factor.solve(sums[dependent], 1).real
     norms = np.sqrt(sums.diagonal().real)
-    slight = (
-        1e-10 * norms[dependent, None]
-    )  # any mixture is valid: zeros are free, and round ones keep a relation exact
+    # Any mixture is valid: zeros are free, and round ones keep a relation exact.
+    slight = 1e-10 * norms[dependent, None]
     explained[abs(explained) * norms < slight] = 0
-    is_round = (abs(on_grid(explained) - explained) * norms <= slight).all(axis=1)
-    explained[is_round] = on_grid(explained[is_round])
+    rounded = on_grid(explained)
+    is_round = (abs(rounded - explained) * norms <= slight).all(axis=1)
+    explained[is_round] = rounded[is_round]
     mixtures = -explained
     mixtures[np.arange(len(dependent)), dependent] = 1
 
