@@ -75,6 +75,18 @@ cdef int pair_group(
     return pause(work, WIDE_WORK * cost)
 
 
+cdef double[:, ::1] zero_square(Py_ssize_t size):
+    """Return zeros as `new_sums` does, but a row at a time, which lets Ctrl-C in."""
+    cdef Py_ssize_t i, work = 0
+    cdef cnp.npy_intp[2] shape = [size, size]
+    cdef double[:, ::1] square = cnp.PyArray_EMPTY(2, shape, cnp.NPY_DOUBLE, 0)
+    with nogil:
+        for i in range(size):
+            memset(&square[i, 0], 0, size * sizeof(double))
+            pause(&work, 4 * WIDE_WORK * size)
+    return square
+
+
 @cython.final
 cdef class EntryProducts:
     """Sums the `half` of p columns, which is `size` square, over many blocks."""
@@ -85,7 +97,7 @@ cdef class EntryProducts:
 
     def __cinit__(self, Py_ssize_t p, Py_ssize_t size):
         require(p < size)
-        self.half, self.carried = new_sums(size * size).reshape(size, size), None
+        self.half, self.carried = zero_square(size), None
         self.counts = new_vector(p, cnp.NPY_DOUBLE)
 
     def add(
@@ -139,7 +151,7 @@ cdef class EntryProducts:
         cdef Py_ssize_t size = self.half.shape[0]
         if self.carried is None:
             with gil:
-                self.carried = new_sums(size * size).reshape(size, size)
+                self.carried = zero_square(size)
         add_scaled(&self.carried[1 + j, 0], 1, &self.half[1 + j, 0], size)
         memset(&self.half[1 + j, 0], 0, size * sizeof(double))
         self.counts[j] = 0
@@ -147,9 +159,12 @@ cdef class EntryProducts:
 
     def finish(self):
         """Return `half`. Nothing more may be added."""
+        cdef Py_ssize_t i, work = 0, size = self.half.shape[0]
         if self.carried is not None:
             with nogil:
-                add_scaled(&self.half[0, 0], 1, &self.carried[0, 0], self.half.shape[0] * self.half.shape[1])
+                for i in range(size):
+                    add_scaled(&self.half[i, 0], 1, &self.carried[i, 0], size)
+                    pause(&work, WIDE_WORK * size)
         return self.half.base
 
 
