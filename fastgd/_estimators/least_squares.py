@@ -13,9 +13,9 @@ from fastgd._estimators.predicting import Predicting
 from fastgd._estimators.summary import Summary, summarise_fit
 from fastgd._solvers import routes
 from fastgd._solvers.direct import solve
-from fastgd._solvers.iterative import NO_LIMITS, Limits
 from fastgd._solvers.options import Options
 from fastgd._solvers.problem import Problem, Solution
+from fastgd._solvers.search import NO_LIMITS, Limits
 from fastgd._sources.moments import Moments, summarise
 from fastgd._sources.partitions import Source
 from fastgd._sources.terms import Terms, terms_of

@@ -10,7 +10,7 @@ from sklearn import linear_model
 from fastgd._estimators.fitted import FITTED
 from fastgd._estimators.least_squares import LeastSquares
 from fastgd._estimators.shortcuts import fit_tiny
-from fastgd._solvers.iterative import Limits
+from fastgd._solvers.search import Limits
 
 
 class _StandIn(LeastSquares):

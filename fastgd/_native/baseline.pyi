@@ -170,6 +170,7 @@ class Conjugate:
     direction: Floats
     gradient: Floats
     gradient_squares: Floats
+    flattest: Floats
     done: bool
     def __init__(self, point: Floats, slope: Floats, tolerance: Floats, metric: Floats | None, memory: int) -> None: ...
     def step(self, bend: Floats) -> float | None: ...

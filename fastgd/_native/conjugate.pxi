@@ -31,6 +31,7 @@ cdef class Conjugate:
 
     cdef readonly cnp.ndarray direction, gradient
     cdef readonly cnp.ndarray gradient_squares  # for each target, times any metric
+    cdef readonly cnp.ndarray flattest  # for each target, the least curvature of a direction that it has moved in
     cdef double[:, ::1] point, slope, heading  # the last two are the memory of `gradient` and `direction`
     cdef double[:, :, ::1] seen
     cdef const double[::1] metric
@@ -51,7 +52,10 @@ cdef class Conjugate:
         self.seen = new_matrix(targets * memory, size, cnp.NPY_DOUBLE).reshape(targets, memory, size)
         self.gradient_squares, self.squares, self.steepest, self.goal = new_matrix(4, targets, cnp.NPY_DOUBLE)
         self.measured, self.unfinished = new_vector(size, cnp.NPY_DOUBLE), new_vector(targets, cnp.NPY_UINT8)
+        self.flattest = new_vector(targets, cnp.NPY_DOUBLE)
+        cdef double* flattest = <double*>self.flattest.data
         for k in range(targets):
+            flattest[k] = INFINITY
             self.squares[k] = inner(&self.slope[k, 0], &self.slope[k, 0], size)
             self.goal[k] = tolerance[k] ** 2 * self.measure(k)
             self.unfinished[k] = self.squares[k] > 0
@@ -68,6 +72,7 @@ cdef class Conjugate:
         """Take a step, given `direction` times the Hessian. Return the change in J, or None if no curvature shows."""
         cdef Py_ssize_t k
         cdef double curvature, length, change = 0
+        cdef double* flattest = <double*>self.flattest.data
         cdef bint moved = False
         require(bend.shape[0] == self.point.shape[0] and bend.shape[1] == self.size)
         with nogil:
@@ -79,7 +84,7 @@ cdef class Conjugate:
                 if self.unfinished[k] and curvature > LEAST_CURVATURE * self.steepest[k] * length:
                     change -= self.squares[k] / curvature * self.squares[k] / 2
                     self.move(k, self.squares[k] / curvature, &bend[k, 0])
-                    moved = True
+                    moved, flattest[k] = True, min(flattest[k], curvature / length)
                 else:
                     self.turn(k, 0)
         self.remembered = min(self.remembered + 1, self.seen.shape[1])

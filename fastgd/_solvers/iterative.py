@@ -15,13 +15,11 @@ from fastgd._solvers.lost import lost_notices
 from fastgd._solvers.objective import OnRows
 from fastgd._solvers.one_hot import FlatDirections, find_sets
 from fastgd._solvers.problem import Problem, Solution
-from fastgd._solvers.search import NO_LIMITS, NONE_TIED, Limits, Search
+from fastgd._solvers.search import NONE_TIED, Limits, Search
 from fastgd._solvers.tied import release
 from fastgd._solvers.unscaled import in_users_units
 from fastgd._sources.sparse import SparseRows
 from fastgd._sources.table import Array
-
-__all__ = ["NO_LIMITS", "Limits", "solve_iteratively"]
 
 PROBE_LEFT = 1e-6  # the length to which the probe must shrink, and so about the chance that it misses a flat direction
 FLAT = 1e-6  # of a standardised column's curvature; along a direction with less, rounding alone would move the slopes
@@ -83,7 +81,10 @@ def standardised(search: Search, tied: Array = NONE_TIED) -> Solution | None:
     objective, point = search.pose(coordinates, tied, TIE, probe, alpha)
     slope = objective.measure(known.shortest(point := known.removed(point)))[1]
     slope[rows.n_targets + np.arange(len(tied)), tied - p] -= 2 * TIE
-    if not (count := _settle(search, objective, known, point, slope, metric, None if needs_probe else assured)):
+    tolerance = search.tolerance_with(tied)
+    if not (
+        count := _settle(search, objective, known, point, slope, metric, None if needs_probe else assured, tolerance)
+    ):
         return None
     point, responses = np.split(known.shortest(point), np.cumsum([rows.n_targets, len(tied)]))[:2]
     if not release(point, responses, tied - p, (search.root_penalty / spread[tied]) ** 2 / TIE):
@@ -105,6 +106,7 @@ def _settle(
     slope: Floats,
     metric: Floats | None,
     assured: float | None,
+    tolerance: float,
 ) -> int:
     """Move the points to their optimum and any probe, which is last, to zero. Return the steps, or 0 on failure.
 
@@ -112,14 +114,14 @@ def _settle(
     probe unless the least curvature is `assured`.
     """
     shares, has_probe = np.append(search.share, np.ones(len(point) - len(search.share))), assured is None
-    steps = kernel.Conjugate(point, slope, min(search.tolerance, ACCURACY * FLAT) / 2 * shares, metric, 0)
+    steps = kernel.Conjugate(point, slope, min(tolerance, ACCURACY * FLAT) / 2 * shares, metric, 0)
     squares, is_penalised = steps.gradient_squares[: len(point) - has_probe], np.any(search.problem.alpha)
     first, flattest = shares[: len(squares)] ** 2 * squares, assured or 1.0
     for count in range(1, search.most_steps + 1):
         change = steps.step(objective.curve(known.shortest(steps.direction) if is_penalised else steps.direction))
         if has_probe and (left := kernel.inner_product(point[-1], point[-1])) > PROBE_LEFT**2:
             flattest = min(flattest, kernel.inner_product(point[-1], steps.gradient[-1]) / (2 * left))
-        elif (squares <= min(search.tolerance, ACCURACY * flattest) ** 2 * first).all():
+        elif (squares <= min(tolerance, ACCURACY * flattest) ** 2 * first).all():
             return count
         if change is None or flattest < FLAT:
             break

@@ -9,10 +9,11 @@ from fastgd._solvers.corrected import meet_few_rows, solve_as_given
 from fastgd._solvers.descent import descend_on_moments, descend_on_rows
 from fastgd._solvers.direct import solve
 from fastgd._solvers.dual import solve_dual
-from fastgd._solvers.iterative import NO_LIMITS, Limits, solve_iteratively
+from fastgd._solvers.iterative import solve_iteratively
 from fastgd._solvers.lost import solve_without_lost
 from fastgd._solvers.options import Options
 from fastgd._solvers.problem import AS_GIVEN, Problem, Solution
+from fastgd._solvers.search import NO_LIMITS, Limits
 from fastgd._solvers.short import solve_short
 from fastgd._solvers.shortfall import SCOUTING_STEPS
 from fastgd._solvers.spectrum import singular_values
@@ -38,9 +39,10 @@ def fit_exactly(source: Source, terms: Terms, problem: Problem, limits: Limits =
         problem.check(source.n_targets)
         if isinstance(source, SparseRows) and terms.count > MOST_SPARSE_COLUMNS:
             size = min(source.n_rows, terms.count)
-            has_fallback = not limits.max_iter and size <= MOST_DIRECT and size**2 * terms.count <= DIRECT_WORK
+            is_affordable = size <= MOST_DIRECT and size**2 * terms.count <= DIRECT_WORK
+            has_fallback = is_affordable and not limits.max_iter
             iterated = solve_iteratively(source, problem, limits._replace(has_fallback=has_fallback))
-            if not (iterated.shortfall and has_fallback):
+            if not (iterated.shortfall and is_affordable) or iterated.n_iter == limits.max_iter:
                 return iterated
         if terms.count > source.n_rows and (solution := solve_without_lost(_solve_wide, source, problem)):
             return solution

@@ -16,6 +16,7 @@ from fastgd._sources.sparse import SparseRows
 from fastgd._sources.table import Array
 
 TOLERANCE = 1e-10  # of the standardised gradient's first size
+TIED_TOLERANCE = 1e-12  # the same if columns are tied, since releasing them magnifies what is left
 LEAST_SHARE = 1e-8  # of that size, however large y's offset: float64 steps can do no better
 # A column is large if its spread is over so many usual ranges, and small if its range is under such a share of one. In
 # wide data nearly every column takes part in a flat direction, so standardising one costs a second run.
@@ -49,6 +50,7 @@ class Search:
         self.is_wide = np.count_nonzero(self.varies) > rows.n_rows - problem.fit_intercept
         self.y_mean, y_size = extent.mean[p:], np.hypot(extent.mean[p:], extent.std[p:])
         self.y_exponent = exponent_of(y_size)
+        self.y_spread = np.ldexp(extent.std[p:], -self.y_exponent)
         self.most_steps = limits.max_iter or 1000 + 4 * min(rows.n_rows, p)
         self.most_tied = FEW_TIED if limits.has_fallback else min(MOST_TIED, FEW_TIED + TIED_VALUES // p)
         self.tolerance = TOLERANCE if limits.tol is None else min(max(limits.tol, 1e-15), TOLERANCE)
@@ -59,6 +61,9 @@ class Search:
     @functools.cached_property
     def usual_range(self) -> float:
         return float(np.median(self.ranges[self.varies])) if self.varies.any() else 1.0
+
+    def tolerance_with(self, tied: Array) -> float:
+        return min(self.tolerance, TIED_TOLERANCE) if len(tied) else self.tolerance
 
     def coordinates(self, spread: Floats) -> Coordinates:
         spread = np.where(self.varies, spread, np.inf)  # so constant columns never move

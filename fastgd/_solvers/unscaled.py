@@ -1,12 +1,11 @@
 """The iterative route where the optimum may not be unique: steps in the user's units end at the shortest slopes."""
 
-import itertools
 from typing import NamedTuple
 
 import numpy as np
 
+from fastgd._native import kernel
 from fastgd._native.wide import Floats
-from fastgd._solvers.conjugate import conjugate_steps
 from fastgd._solvers.objective import Coordinates
 from fastgd._solvers.problem import Solution
 from fastgd._solvers.search import NONE_TIED, Search
@@ -16,7 +15,8 @@ from fastgd._sources.table import Array
 PROBE_TOLERANCE = 1e-12  # for the probes on outlying columns, whose small remains are divided by
 VANISHED = 1e-7  # the length that such a probe may keep if its columns take part in no flat direction
 LOOSE = 1e-8  # what it keeps on a column that does, or a thousandth of the most on any if that is less
-STIFFEST = 1e9  # a column's curvature over that on the way to the optimum; it magnifies rounding along flat directions
+STIFF = 1e7  # a column's curvature over the least met; that is how much it magnifies rounding along flat directions
+DRIFT = 3e-8  # of the standardised slopes, by which two stiff runs may differ
 PATIENCE = 10  # times the steps of the first run, after which the second has stalled
 
 STOPPED = (
@@ -72,18 +72,30 @@ def in_users_units(search: Search) -> Solution:
 
 
 def _run(search: Search, spread: Floats, probe: Floats, tied: Array, most_steps: int) -> _Run:
-    """Step from zero on columns of this spread. The tied ones bear a usual penalty, and the probe bears none."""
+    """Step from zero on columns of this spread. The tied ones bear a usual penalty, and the probe bears none.
+
+    The gradient cannot show how far rounding has moved the slopes along flat directions. Where that could matter, a
+    second run from part of the way, which rounds differently and goes further, must end at the same place.
+    """
     targets, coordinates = search.rows.n_targets, search.coordinates(spread)
     tie, penalised = (search.root_penalty / search.unit) ** 2, targets + len(tied)
-    objective, point = search.pose(coordinates, tied, tie, probe[probe.any(axis=1)], 0)
-    slope = objective.measure(point)[1]
-    slope[np.arange(targets, penalised), tied - len(spread)] -= 2 * tie
-    tolerance = np.append(search.tolerance * search.share, np.full(len(point) - targets, PROBE_TOLERANCE))
-    steps = conjugate_steps(objective, point, slope, tolerance, metric=search.metric(spread))
-    count, done = 0, not slope.any()
-    for step in itertools.islice(steps, most_steps):
-        count, (point, _, done) = count + 1, step
-    way = point[:targets] - search.start()
+    objective, start = search.pose(coordinates, tied, tie, probe[probe.any(axis=1)], 0)
+    tolerance = np.append(search.tolerance_with(tied) * search.share, np.full(len(start) - targets, PROBE_TOLERANCE))
+
+    def descend(point: Floats, tolerance: Floats) -> tuple[kernel.Conjugate, int]:
+        slope, count = objective.measure(point)[1], 0
+        slope[np.arange(targets, penalised), tied - len(spread)] -= 2 * tie
+        steps = kernel.Conjugate(point, slope, tolerance, search.metric(spread), 0)
+        while not steps.done and count < most_steps and steps.step(objective.curve(steps.direction)) is not None:
+            count += 1
+        return steps, count
+
+    steps, count = descend(point := start.copy(), tolerance)
+    run = _Run(coordinates, point[:targets], point[targets:penalised], point[penalised:], count, steps.done)
     steepest = np.max(search.standard.spread / spread, where=search.varies, initial=0) ** 2
-    done &= bool((steepest * (way * way).sum(axis=1) <= STIFFEST * abs(way * slope[:targets]).sum(axis=1)).all())
-    return _Run(coordinates, point[:targets], point[targets:penalised], point[penalised:], count, done)
+    if not (run.is_done and run.has_vanished and steepest > STIFF * steps.flattest[:targets].min()):
+        return run
+    descend(again := start + (point - start) / 3, tolerance / 100)
+    sizes = search.extent.std[: len(spread)] / spread
+    slopes, drift = (abs(way[:targets, -len(sizes) :] * sizes).max(axis=1) for way in (point, again - point))
+    return run._replace(is_done=bool((drift <= DRIFT * np.maximum(slopes, search.y_spread)).all()))

@@ -157,6 +157,20 @@ def test_what_defeats_the_iteration_is_solved_directly_or_else_warns(n, p, solve
         model.fit(store(X), y, weights)
 
 
+def rows_that_only_tiny_columns_explain(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.integers(1, 5, (32, 200)) * (rng.random((32, 200)) < 0.012) * 1.0
+    X[:, :2] = rng.integers(1001, 1099, (32, 2)) * 2.0**-20
+    return X, rng.normal(size=32)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_rounding_does_not_move_the_slopes_along_flat_directions(seed):
+    (X, y), max_iter = rows_that_only_tiny_columns_explain(seed), 2000 if seed % 3 else None
+    model = Ridge(0, fit_intercept=bool(seed % 2), max_iter=max_iter).fit(sparse.csr_array(X), y)
+    assert theta_error(model._theta, exact_theta(X, y, None, 0, bool(seed % 2)), X, y) < 1e-7
+
+
 def test_a_column_that_varies_only_by_rounding_is_named_and_left_out():
     X, y = few_rows(np.random.default_rng(10))
     X[:, 150] = 1e9 + 2.0**-23 * (y > 0)
