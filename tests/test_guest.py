@@ -192,18 +192,31 @@ LONG_FITS = {
 }
 
 
-@pytest.mark.parametrize("kind", LONG_FITS)
-def test_signals_are_heard_all_through_a_fit(kind):
-    """The gaps are in this thread's processor time, which a busy machine does not stretch."""
+def longest_deafness(call, *arguments):
+    """Return it in this thread's processor time, which a busy machine does not stretch."""
     heard = [time.thread_time()]
     previous = signal.signal(signal.SIGALRM, lambda *_: heard.append(time.thread_time()))
     signal.setitimer(signal.ITIMER_REAL, 0.005, 0.005)
     try:
-        LONG_FITS[kind](LinearRegression(n_jobs=1))
+        call(*arguments)
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
         signal.signal(signal.SIGALRM, previous)
-    assert np.diff([*heard, time.thread_time()]).max() < 0.2
+    return np.diff([*heard, time.thread_time()]).max()
+
+
+@pytest.mark.parametrize("kind", LONG_FITS)
+def test_signals_are_heard_all_through_a_fit(kind):
+    assert longest_deafness(LONG_FITS[kind], LinearRegression(n_jobs=1)) < 0.2
+
+
+@pytest.mark.parametrize(("n", "p", "targets"), [(2500, 8, 20_000), (48, 1_000_000, 48)])
+def test_signals_are_heard_all_through_predictions_for_many_targets(n, p, targets):
+    model = LinearRegression(n_jobs=1)
+    model.coef_, model.intercept_ = np.broadcast_to(np.ones(p), (targets, p)), np.arange(targets)
+    X, found = np.broadcast_to(np.ones(p), (n, p)), []
+    assert longest_deafness(lambda: found.append(model.predict(X))) < 0.2
+    assert (found[0] == p + model.intercept_).all()
 
 
 def press_ctrl_c_during(fit, *arguments, **options):

@@ -20,6 +20,7 @@ from fastgd._sources.faults import no_weight
 from fastgd._sources.moments import Moments, require_format
 
 FORMAT = 1
+COPIED_AT_ONCE = 2**22  # values, for which Ctrl-C waits some tens of milliseconds
 SOLVED = frozenset({"coef_", "intercept_", "solver_", "n_iter_", "_centred"})  # partial_fit leaves these until asked
 FITTED = SOLVED | {
     *("n_features_in_", "feature_names_in_", "rank_", "singular_", "converged_", "loss_history_", "theta_path_"),
@@ -55,9 +56,11 @@ class Fitted:
         return self._stacked_theta().reshape(*coef.shape[:-1], -1).astype(np.result_type(coef, np.float32))
 
     def _stacked_theta(self) -> Floats:
-        coef = np.asarray(self.coef_)
-        theta = np.empty((len(coef) if coef.ndim == 2 else 1, 1 + coef.shape[-1]))
-        theta[:, 0], theta[:, 1:] = self.intercept_, coef
+        coef = np.array(self.coef_, copy=None, ndmin=2)
+        theta = np.empty((len(coef), 1 + coef.shape[1]))
+        for targets in brief_slices(*theta.shape):
+            theta[targets, 1:] = coef[targets]
+        theta[:, 0] = self.intercept_  # last, or this would wait for every fresh page
         return theta
 
     def _commit(self, state: dict[str, Any]) -> Self:
@@ -135,6 +138,12 @@ class Fitted:
     def __setstate__(self, state: dict[str, Any]) -> None:
         require_format(state["_format"], FORMAT)
         self.__dict__.update((name, value) for name, value in state.items() if name != "_format")
+
+
+def brief_slices(rows: int, columns: int) -> list[slice]:
+    """Cut a matrix into sets of rows that NumPy, which does not heed Ctrl-C, soon has copied."""
+    height = COPIED_AT_ONCE // columns + 1
+    return [slice(start, start + height) for start in range(0, rows, height)]
 
 
 def warn(message: str, category: type[Warning] = UserWarning) -> None:

@@ -11,7 +11,7 @@ from sklearn.base import RegressorMixin
 from sklearn.exceptions import UndefinedMetricWarning
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from fastgd._estimators.fitted import Fitted, warn
+from fastgd._estimators.fitted import Fitted, brief_slices, warn
 from fastgd._estimators.scoring import join_errors, measure_errors
 from fastgd._estimators.shortcuts import ShortPredicting
 from fastgd._native import kernel
@@ -19,7 +19,7 @@ from fastgd._native.wide import Floats
 from fastgd._sources.basis import Basis
 from fastgd._sources.faults import no_weight
 from fastgd._sources.partitions import Partitions, Source, open_source
-from fastgd._sources.rows import Rows
+from fastgd._sources.rows import Proxy, Rows
 from fastgd._sources.table import FLOAT32, FLOAT64, Array, Table
 
 
@@ -34,20 +34,6 @@ class Formula(NamedTuple):
         return len(self.basis.shift) if self.basis else self.theta.shape[1] - 1
 
 
-class _Slopes(Rows):
-    """Slopes in the place of X, for more targets than rows: the larger matrix is then the one that is read in place."""
-
-    def __init__(self, coef: Array, rows: Rows) -> None:
-        super().__init__(Table([coef], len(coef), coef.shape[1], [coef.dtype]), None, None, rows.n_jobs)
-        self._rows = rows
-
-    def require_finite(self) -> None:
-        self._rows.require_finite()
-
-    def products(self) -> Floats:
-        return self.residuals(np.ascontiguousarray(self._rows.X.dense(slice(None)))).T
-
-
 class Predicting(ShortPredicting, Fitted):
     def _predict(self, X: Any) -> Any:
         self._require_fitted()
@@ -57,7 +43,7 @@ class Predicting(ShortPredicting, Fitted):
         dtype = FLOAT32 if coef.dtype == FLOAT32 and source.X.dtype == FLOAT32 else FLOAT64
         if type(source) is Rows and "_centred" not in state and coef.shape[-1] == source.X.n_columns:
             if coef.ndim == 2 and 0 < source.n_rows < len(coef):
-                return np.add(_Slopes(coef, source).products(), self.intercept_, order="C").astype(dtype, copy=False)
+                return _predict_few_rows(coef, self.intercept_, dtype, source)
             if source.X.names and len(parts := source.X.parts) == 1:  # for a frame, as `predict` has for an array
                 short = kernel.short_pass(coef, parts[0], None, self.intercept_, kernel.PREDICTIONS, source.n_jobs)
                 if short is not None:
@@ -131,3 +117,12 @@ class Predicting(ShortPredicting, Fitted):
 def _predict_rows(formula: Formula, dtype: np.dtype, ndim: int, rows: Rows) -> Array:
     predicted = rows.residuals(*formula, dtype)
     return predicted if ndim == 2 else predicted[:, 0]
+
+
+def _predict_few_rows(coef: Array, intercept: Any, dtype: np.dtype, rows: Rows) -> Array:
+    """With more targets than rows, the slopes take X's part, so that the larger matrix is the one read in place."""
+    slopes = Proxy(Table([coef], len(coef), coef.shape[1], [coef.dtype]), rows)
+    predicted = np.empty((rows.n_rows, len(coef)), dtype)
+    for step in brief_slices(rows.n_rows, max(coef.shape)):
+        np.add(slopes.residuals(np.ascontiguousarray(rows.X.dense(step))).T, intercept, out=predicted[step])
+    return predicted

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from fastgd._estimators.fitted import brief_slices
 from fastgd._native.wide import Floats
 from fastgd._sources.basis import Basis, exponent_of
 from fastgd._sources.extent import is_sound, measure_extent
@@ -76,7 +77,10 @@ def _in_any_range(theta: Floats, basis: Basis | None, rows: Rows) -> list[Errors
     if basis or exponent.any() or y.weight_exponent:
         basis = _with_y(basis or Basis.plain(rows.X.n_columns), exponent, y.weight_exponent)
     with np.errstate(over="ignore"):  # predictions that far from y score minus infinity
-        loss = rows.gradient(np.ldexp(theta, -exponent[:, None]), basis, loss_only=True)[0]
+        scaled = np.empty(theta.shape)
+        for targets in brief_slices(*theta.shape):
+            np.ldexp(theta[targets], -exponent[targets, None], out=scaled[targets])
+        loss = rows.gradient(scaled, basis, loss_only=True)[0]
         residual = np.ldexp(np.sqrt(loss / y.scaled_weight), exponent)
     figures = np.column_stack([y.shift, y.offset, y.std, residual]).tolist()
     return [Errors(rows.n_rows, y.root_weight, *target) for target in figures]

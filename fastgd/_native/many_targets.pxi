@@ -3,17 +3,21 @@
 
 cpdef enum:
     PRODUCT_ROWS = 64  # at most, that meet a part of a strip while it is in the first cache
+    FRESH_WORK = 200  # multiplications that take as long as writing one value to fresh memory
 
 
 cdef cnp.ndarray negated_strips(const double[:, ::1] theta, Py_ssize_t slopes):
     """Return the intercepts above -slopes.T, as the strips of strips.pxi."""
-    cdef Py_ssize_t j, k, left, size = theta.shape[1]
+    cdef Py_ssize_t j, k, left = 0, work = 0, size = theta.shape[1]
     strips = new_vector(round_up(theta.shape[0], STRIP) * (1 + slopes), cnp.NPY_DOUBLE)
     cdef double* out = <double*>strips.data
-    for left in range(0, theta.shape[0], STRIP):
-        for j in range(1 + slopes - size, 1 + slopes):
-            for k in range(min(<Py_ssize_t>STRIP, theta.shape[0] - left)):
-                out[left * (1 + slopes) + j * STRIP + k] = theta[left + k, j + size - 1 - slopes] * (-1 if j else 1)
+    with nogil:
+        while left < theta.shape[0]:
+            for j in range(1 + slopes - size, 1 + slopes):
+                for k in range(min(<Py_ssize_t>STRIP, theta.shape[0] - left)):
+                    out[j * STRIP + k] = theta[left + k, j + size - 1 - slopes] * (-1 if j else 1)
+            left, out = left + STRIP, out + STRIP * (1 + slopes)
+            pause(&work, FRESH_WORK * STRIP * size)
     return strips
 
 

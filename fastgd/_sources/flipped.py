@@ -10,23 +10,12 @@ from fastgd._native.wide import Floats, Wide
 from fastgd._sources.basis import Basis, exponent_of
 from fastgd._sources.precision import AMPLIFICATION, first_pass, refine
 from fastgd._sources.products import Products, exact_products
-from fastgd._sources.rows import SAMPLE_ROWS, Rows
+from fastgd._sources.rows import SAMPLE_ROWS, Proxy, Rows
 from fastgd._sources.table import Array
 from fastgd._sources.threads import share
 
 ROW_RATIO = 30  # of the longest row to the shortest; beyond it, float64's rounding of the one swamps the other
 CORRECTABLE = 1e8  # amplification of float64's rounding, up to which one correction from the rows gains the digits back
-
-
-class _Columns(Rows):
-    __slots__ = ("upright",)
-
-    def __init__(self, rows: Rows, chosen: Array) -> None:
-        super().__init__(rows.X.transposed(chosen if len(chosen) < rows.n_rows else None), None, None, rows.n_jobs)
-        self.upright = rows
-
-    def require_finite(self) -> None:
-        self.upright.require_finite()
 
 
 class Flipped:
@@ -39,7 +28,8 @@ class Flipped:
     """
 
     def __init__(self, rows: Rows, chosen: Array, origin: int | None, penalty_exponent: int | None) -> None:
-        self._columns, self._origin = _Columns(rows, chosen), origin
+        self._columns = Proxy(rows.X.transposed(chosen if len(chosen) < rows.n_rows else None), rows)
+        self._origin = origin
         products = self._first_pass(-math.inf if penalty_exponent is None else penalty_exponent - 100)
         self.origin_row = np.zeros(rows.X.n_columns)
         if origin is not None:

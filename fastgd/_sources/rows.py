@@ -197,6 +197,19 @@ class Rows:
         return add_up(work, split(self.n_rows, width, width), self.n_jobs, join_column_sums)
 
 
+class Proxy(Rows):
+    """Another matrix in the place of X. Where a pass over it is not finite, the fault is sought in the user's rows."""
+
+    __slots__ = ("_original",)
+
+    def __init__(self, X: Table, original: Rows) -> None:
+        super().__init__(X, None, None, original.n_jobs)
+        self._original = original
+
+    def require_finite(self) -> None:
+        self._original.require_finite()
+
+
 def no_column_sums(width: int) -> Floats:
     return np.repeat([[0], [0], [np.inf], [-np.inf]], width, axis=1)
 
