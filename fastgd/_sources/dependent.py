@@ -14,9 +14,11 @@ from fastgd._native.wide import Floats, Pairs, Wide
 from fastgd._sources.basis import Basis
 from fastgd._sources.products import exact_products
 from fastgd._sources.rows import Rows
+from fastgd._sources.threads import share
 
 NEGLIGIBLE = 1e-12  # of a column's squares: under the threshold of every factor
 FAR = 100  # spreads between a column and zero
+REREAD, CACHED = 4, 2**15  # sums that are read so many times are worth copying, so many at a time, into the cache
 GRID = 2.0**24  # the coefficients of an exact relation among whole numbers are sought in steps of one over this
 
 
@@ -44,14 +46,15 @@ def resum_dependent(rows: Rows, sums: Pairs, basis: Basis, factor: Any, *, y_is_
     mixtures[np.arange(len(dependent)), dependent] = 1
 
     relations = on_grid(mixtures[:count])
-    if (y_is_explained and _lies_far_out(basis)) or (count and not _vanish(relations, rows, sums, basis)):
+    is_left = (np.vecdot(relations, sums.real[passed_over]) > NEGLIGIBLE * norms[passed_over] ** 2).any()
+    if is_left or (y_is_explained and _lies_far_out(basis)) or (count and not _vanish(relations, rows, sums, basis)):
         band = exact_products(rows, basis, mixtures).sums
-        _restore(sums, dependent, mixtures, band)
+        _restore(sums, dependent, mixtures, band, rows.n_jobs)
         return bool((band.real.diagonal(width)[:count] < NEGLIGIBLE * norms[passed_over] ** 2).all())
     if y_is_explained:
         _resum_targets(rows, sums, basis, explained[count:, :size].copy())
     if count:
-        _restore(sums, passed_over, relations, np.zeros((count, width + count), np.complex128))
+        _restore(sums, passed_over, relations, np.zeros((count, width + count), np.complex128), rows.n_jobs)
     return True
 
 
@@ -69,14 +72,20 @@ def _resum_targets(rows: Rows, sums: Pairs, basis: Basis, theta: Floats) -> None
     sums[size:, :size], sums[:size, size:] = with_x.pairs, with_x.pairs.T
 
 
-def _restore(sums: Pairs, columns: list[int], mixtures: Floats, band: Pairs) -> None:
+def _restore(sums: Pairs, columns: list[int], mixtures: Floats, band: Pairs, n_jobs: int | None) -> None:
     """Set the columns' sums from `band`: their mixtures' products with all the columns, and then with each other."""
     corner = band[:, len(sums) :].copy()
     kernel.mirror(corner)
     _replace(sums, columns, band[:, : len(sums)], corner)
     restoring = Wide(-mixtures)
     restoring[np.arange(len(columns)), columns] = 1
-    restored = restoring @ Wide(sums)
+    restored = Wide.zeros(*mixtures.shape)
+
+    def restore(strip: slice) -> None:
+        restored[:, strip] = restoring @ Wide(sums[:, strip])
+
+    width = len(sums) if np.count_nonzero(mixtures) < REREAD * len(sums) else max(CACHED // len(sums), 32)
+    share(restore, [slice(left, left + width) for left in range(0, len(sums), width)], n_jobs)
     _replace(sums, columns, restored.pairs, (restoring @ restored.T).pairs)
 
 

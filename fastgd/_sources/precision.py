@@ -1,5 +1,8 @@
 """Sum the products of the columns in float64, then again in 106 bits wherever float64 was not enough."""
 
+import math
+from typing import Any
+
 import numpy as np
 
 from fastgd._native import kernel
@@ -16,7 +19,10 @@ AMPLIFICATION = 1e4  # of float64's rounding, into a coefficient: errors are the
 UNEXPLAINED = 1e-6  # of y; below it, the residual sum of squares would cancel
 STORED_LIMITS = 100, 1e-3  # the same two for stored entries, whose sums run on for longer, and so round more
 DEPENDENT_SHARE = 0.3  # of the columns; beyond it, summing everything again is the cheaper way
-RETRIES = 8  # at setting one more column aside, each at the cost of a factorisation
+RETRIES, SQUARE_RETRIES = 8, 3  # at setting columns aside, at the cost of a factor each; the second where that tells
+SPREAD_OUT = 6  # times the typical column's part in the weakest direction: the most that chance gives any one
+MARGIN = 1.4  # on the amplification: more sets more columns aside, and less takes more retries
+STEADY = 1e-7  # the least eigenvalue of a factor that serves as well after the sums are mended
 
 
 def sum_products(rows: Rows, recipes: Array | None) -> Products:
@@ -58,14 +64,31 @@ def refine(rows: Rows, products: Products, amplification: float = AMPLIFICATION)
         return stored_products(rows, basis, exactly=True)
 
     barred: list[int] = []
-    while not _is_small(rows, basis) and len(factor.passed_over()) <= DEPENDENT_SHARE * len(sums):
+    first = factor
+    for _ in range(1 + min(RETRIES, max(rows.n_rows // len(sums), SQUARE_RETRIES))):
+        if barred:
+            factor = kernel.Cholesky(sums, size, 1 / AMPLIFICATION, rows.n_jobs, barred)
+        if _is_small(rows, basis) or len(factor.passed_over()) > DEPENDENT_SHARE * len(sums):
+            break
         if factor.amplification <= AMPLIFICATION:
             y_is_explained = factor.least_unexplained() <= UNEXPLAINED
             still_serves = resum_dependent(rows, sums, basis, factor, y_is_explained=y_is_explained)
-            keeps_ones = 0 not in barred  # the shortest slopes leave the intercept free, so a solve must not drop it
-            return products._replace(factor=factor if still_serves and keeps_ones else None)
-        barred.append(factor.weakest)
-        if len(barred) > min(RETRIES, max(rows.n_rows // len(sums), 1)):
-            break
-        factor = kernel.Cholesky(sums, size, 1 / AMPLIFICATION, rows.n_jobs, barred)
+            if still_serves and 0 not in barred:  # the shortest slopes leave the intercept free, so a solve keeps it
+                return products._replace(factor=factor)
+            return products._replace(factor=first if first.smallest > STEADY and not first.passed_over() else None)
+        barred += _weak_columns(factor, rows.n_rows)
     return exact_products(rows, basis)
+
+
+def _weak_columns(factor: Any, n_rows: int) -> list[int]:
+    """Return the columns to set aside next.
+
+    With hardly more rows than columns, no few are to blame. The least singular value then grows in step with the spare
+    rows, of which any column that is set aside gives one more.
+    """
+    spare = max(n_rows - factor.rank, 0) + 2
+    count = math.ceil(spare * (math.sqrt(MARGIN * factor.amplification / AMPLIFICATION) - 1))
+    is_spread_out = factor.amplification * factor.smallest < SPREAD_OUT / math.sqrt(factor.rank)
+    if not (is_spread_out and n_rows < 2 * factor.rank and count < factor.rank * DEPENDENT_SHARE):
+        return [factor.weakest]
+    return [factor.weakest, *factor.passed_over(), *factor.kept().nonzero()[0][-count:].tolist()]

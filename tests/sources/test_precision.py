@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from exact import assert_exact, exact_theta, repeated, theta_error
 
-from fastgd import LinearRegression, Ridge
+from fastgd import LinearRegression, Moments, Ridge
+from fastgd._sources import precision
 
 ROWS, LARGE = 97, 256  # that many copies of the rows take the float64 pass
 both_sizes = pytest.mark.parametrize("copies", [1, LARGE])
@@ -186,3 +187,25 @@ def test_the_flaws_of_two_relations_do_not_hide_each_other():
     X = np.column_stack([flag, flag + 2 * flaw, flag - flaw, rng.normal(size=(60, 8))])
     y = X[:, 3] + flag + flaw * 2**28 + rng.normal(size=60)
     assert assert_exact(LinearRegression(), X, y, copies=300, methods=["fit"]).rank_ == 10
+
+
+@pytest.mark.parametrize("spare", [-15, 0, 1, 4])
+@pytest.mark.parametrize("alpha", [0, 1e-3])
+def test_nearly_square_correlated_rows_need_106_bits_for_only_some_columns(monkeypatch, watch, spare, alpha):
+    rng, p = np.random.default_rng(7), 260
+    n = p + spare
+    X = 0.3 * rng.normal(size=(n + 2, p)) + rng.normal(size=(n + 2, 3)) @ rng.normal(size=(3, p))
+    y = target(X, rng)
+
+    def fits():
+        model = Ridge(alpha).fit_moments(moments := Moments.of(X[:n], y[:n]))
+        return model._theta, Ridge(alpha).fit_moments(moments + later)._theta
+
+    later = Moments.of(X[n:], y[n:])
+    mended, summed_again = watch(precision, "resum_dependent"), watch(precision, "exact_products")
+    found = fits()
+    assert mended
+    assert not summed_again
+    monkeypatch.setattr(precision, "SMALL", np.inf)
+    for theta, expected in zip(found, fits(), strict=True):
+        assert theta_error(theta, expected, X, y) < 2e-11
