@@ -39,7 +39,15 @@ def without_short_paths():
         with pytest.MonkeyPatch.context() as patch:
             for name, entry in itertools.product(
                 _native.builds(),
-                ("short_pass", "short_fit", "short_line", "short_scale", "short_spread", "plain_products"),
+                (
+                    "short_pass",
+                    "short_descent",
+                    "short_fit",
+                    "short_line",
+                    "short_scale",
+                    "short_spread",
+                    "plain_products",
+                ),
             ):
                 patch.setattr(f"fastgd._native.{name}.{entry}", lambda *_: None)
             yield
@@ -54,8 +62,8 @@ def watch(monkeypatch):
     def start(module, *names):
         answered = []
 
-        def watched(original, *arguments):
-            result = original(*arguments)
+        def watched(original, *arguments, **options):
+            result = original(*arguments, **options)
             answered.append(result is not None)
             return result
 

@@ -188,12 +188,18 @@ class Burst(NamedTuple):
     stop: int
     sure_gain: float
 
-class BriefDescent(NamedTuple):
-    theta: Floats
+class BriefWalk(NamedTuple):
+    point: Floats
+    slope: Floats
     steps: int
-    stopped: bool
     loss: float
-    gap: float
+    sure_gain: float
+    stopped: bool
+
+class Unpacked(NamedTuple):
+    sums: Pairs
+    shift: Floats
+    exponent: NDArray[np.intc]
 
 class ShortSums(NamedTuple):
     sums: Pairs
@@ -213,9 +219,12 @@ def take_steps(
     count: int,
     keep_path: bool,
 ) -> Burst: ...
-def short_descent(X: Floats, y: Floats, products: Pairs, options: Any, least_pivot: float) -> BriefDescent | None: ...
+def short_descent(X: Floats, y: Floats, options: Any) -> BriefWalk | None: ...
+def measure_straying(
+    block: Floats, roots: Floats | None, centre: Floats, dtype_eps: Floats, slack: float, furthest: Floats
+) -> bool: ...
 def short_scale(table: _Array, by_range: bool) -> Floats | None: ...
-def short_spread(column: _Array) -> tuple[float, float] | None: ...
+def short_spread(column: _Array, least: float) -> float | None: ...
 def short_pass(slopes: Any, X: Any, y: Any, intercept: Any, wanted: int, n_jobs: int | None = None) -> Any: ...
 def plain_columns(X: Any, y: Any) -> int: ...
 def short_line(
@@ -231,4 +240,4 @@ def short_fit(
     limits: tuple[float, float, float],
     n_jobs: int | None,
 ) -> ShortSums | None: ...
-def unpacked(packed: bytes) -> tuple[Pairs, Floats, NDArray[np.intc]]: ...
+def unpacked(packed: bytes) -> Unpacked: ...

@@ -1,34 +1,46 @@
 # A descent of a few steps on a small X, which would be over before Python had set up a walk.
 
 cdef enum:
-    FEW_STEPS = 16  # with more, the setting up no longer shows beside the reference's steps
+    FEW_STEPS = 5  # with more, the setting up no longer shows beside the reference's steps
+    TRIAL_STEPS = 16  # that may be taken in vain, before it shows that the descent is a long one
+    TRIAL_VALUES = 131_072  # that those may read
+    PASS_VALUES = 2500  # that could be read in the time that it takes to begin a pass
 
-BriefDescent = namedtuple("BriefDescent", "theta steps stopped loss gap")  # the gap is from J to its minimum
+cdef double FASTEST_FALL = 1e5  # of J's change in a few steps, as far as it is worth hoping
+
+BriefWalk = namedtuple("BriefWalk", "point slope steps loss sure_gain stopped")  # all but the last as in `Walk`
 
 
-def short_descent(X, y, cnp.ndarray products, options, double least_pivot):
-    """Return a `BriefDescent`, or None. The products are those of [1, X, y] as they are."""
-    cdef Py_ssize_t i, j, n = len(X), p = len(products) - 2, steps = 0, most = min(options.n_iters, FEW_STEPS)
-    vector_data(products, cnp.NPY_CDOUBLE, (p + 2) * (p + 2))
-    cdef pair[:, ::1] sums = borrow(products, SOME_PAIRS)
-    cdef cnp.npy_intp[3] shape = [1, p, p]
-    cdef cnp.ndarray hessian = cnp.PyArray_EMPTY(3, shape, cnp.NPY_DOUBLE, 0), rates = new_vector(p, cnp.NPY_DOUBLE)
-    for i in range(p):
-        (<double*>rates.data)[i] = options.eta
-        for j in range(p):
-            (<double*>hessian.data)[i * p + j] = sums[1 + i, 1 + j].real * (2.0 / n)
-    rule, point = (rates, options.method == "coordinate", options.epsilon, 0, True), options.initial_theta.copy()
-    cdef int stop = FELL
-    theta = point[0]
-    while (measured := short_pass(theta, X, y, 0.0, LOSS_AND_GRADIENT)) is not None:
-        J, slope = measured
-        if stop == LEVEL or steps == options.n_iters:
-            gap = Cholesky(products, 1 + p, least_pivot, 1, (0,)).gain(slope) * n
-            return BriefDescent(theta, steps, stop == LEVEL, J, gap) if gap < INFINITY else None
-        if steps == most:
-            break
-        losses, _, stop, _ = take_steps(hessian, point, slope, J, rule, most - steps, False)
-        steps += len(losses)
-        if stop == ROSE:
-            break
-    return None
+def short_descent(X, y, options):
+    """Return a `BriefWalk`, or None. Each move, of all of theta or of one coordinate, reads X once."""
+    cdef cnp.ndarray slope, point = options.initial_theta.copy(), room = point.copy()
+    cdef Py_ssize_t j, first, steps = 0, p = point.shape[1], count = 1 if options.method == "coordinate" else p
+    cdef Py_ssize_t trial = min(TRIAL_VALUES // (p // count * (len(X) * p + PASS_VALUES)), TRIAL_STEPS)
+    cdef double eta = options.eta, epsilon = options.epsilon, n_iters = options.n_iters
+    cdef double* theta = <double*>point.data
+    cdef double* move = <double*>room.data
+    cdef double before = 0, after = 0, change = -INFINITY
+    if not (trial or count == p) or (measured := short_pass(flat := point[0], X, y, 0.0, LOSS_AND_GRADIENT)) is None:
+        return None
+    J, slope = measured
+    while steps < n_iters and not fabs(change) < epsilon:
+        change = eta * inner(<double*>slope.data, <double*>slope.data, p)  # about that of the next step
+        is_near_end = count == p and steps < FEW_STEPS and (n_iters <= FEW_STEPS or change < FASTEST_FALL * epsilon)
+        if not (steps < trial or is_near_end):
+            return None
+        change, steps = 0, steps + 1
+        for first in range(p // count):  # only 0, if all move at once
+            for j in range(first, first + count):
+                move[j] = (theta[j] - eta * (<double*>slope.data)[j]) - theta[j]  # as it is after rounding
+                theta[j] += move[j]
+            before = inner(<double*>slope.data + first, move + first, count)
+            if (measured := short_pass(flat, X, y, 0.0, LOSS_AND_GRADIENT)) is None:
+                return None
+            J, slope = measured
+            after = inner(<double*>slope.data + first, move + first, count)
+            change += (before + after) / 2
+        if not (change <= 0 or change < epsilon):
+            return None
+    is_curved = after - before > 1e-3 * fabs(before)  # by more than the slopes' rounding could account for
+    gain = min(after / (after - before) * after / 2, J) if is_curved else 0.0
+    return BriefWalk(point, slope[None], steps, J, gain, fabs(change) < epsilon)

@@ -26,6 +26,7 @@ cdef enum Outcome:
 
 # The last three are None unless the problem is well conditioned, and `centred` is only for a polynomial.
 ShortSums = namedtuple("ShortSums", "sums n_rows basis is_exact theta centred rank")
+Unpacked = namedtuple("Unpacked", "sums shift exponent")
 
 cdef ShortFit spare_fit = None  # from the last small fit, since those come in thousands
 
@@ -209,7 +210,7 @@ cdef class ShortFit:
 
 
 def unpacked(bytes packed):
-    """Return the sums, shifts and exponents that `ShortFit.packed` wrote."""
+    """Return what `ShortFit.packed` wrote."""
     cdef Py_ssize_t width = <Py_ssize_t>sqrt(len(packed) // sizeof(pair))
     layout = [("", "D", (width, width)), ("", "d", (width - 1,)), ("", "i", (width - 1,))]
-    return tuple(map(np.copy, np.frombuffer(packed, layout).item()))
+    return Unpacked(*map(np.copy, np.frombuffer(packed, layout).item()))

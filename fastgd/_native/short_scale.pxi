@@ -1,6 +1,8 @@
 # Feature scaling of a contiguous array, in three sweeps. The result is None for anything out of the ordinary, which
 # the general path then scales or explains.
 
+from libc.math cimport hypot
+
 cdef enum:
     RUNNING_ROWS = 512  # in one running sum; values that repeat round the same way each time, so long sums drift
 
@@ -117,10 +119,10 @@ def short_scale(cnp.ndarray table, bint by_range):
     return result if is_ordinary else None
 
 
-def short_spread(column):
-    """Return one column's mean and standard deviation."""
+def short_spread(column, double least):
+    """Return one column's standard deviation, with a share of its mean added in squares."""
     cdef cnp.ndarray values = cnp.PyArray_FROM_OTF(column, cnp.NPY_DOUBLE, cnp.NPY_ARRAY_IN_ARRAY)
     require(cnp.PyArray_SIZE(values) > 0)
     cdef double[6] room
     cdef Scaler s = scaler_for(<double*>values.data, cnp.PyArray_SIZE(values), 1, room)
-    return (s.values[0] + s.offset[0], s.spread[0]) if measure_columns(s) else None
+    return hypot(least * (s.values[0] + s.offset[0]), s.spread[0]) if measure_columns(s) else None

@@ -39,7 +39,7 @@ def solve_as_given(rows: Rows) -> Floats | None:
     return factor and kernel.solve_tall(X, y, factor, rows.X.eps)
 
 
-def meet_few_rows(rows: Rows, problem: Problem) -> Solution | None:
+def meet_few_rows(rows: Rows, problem: Problem, *, has_moments: bool = False) -> Solution | None:
     """Return the optimum if the rows are independent. All can then be met, so their weights have no say."""
     n, (alpha, fit_intercept) = rows.n_rows, problem
     if n >= rows.X.n_columns + fit_intercept or type(alpha) is not float or alpha or (X := _as_lines(rows)) is None:
@@ -51,6 +51,8 @@ def meet_few_rows(rows: Rows, problem: Problem) -> Solution | None:
     if not (met := _meet_rows(rows, X, [], rows.y.dense(slice(None)).T.copy(), fit_intercept=fit_intercept)):
         return None
     theta, products, factor = met
+    if has_moments:  # which give the singular values
+        return Solution(theta, "dual", factor.rank)
     if factor.amplification > AMPLIFICATION and rows.X.dtype is FLOAT64:  # the singular values cannot be corrected
         products = exact_products(_as_rows(X.T, [], rows.n_jobs), plain_basis(n, fit_intercept)).sums
     return Solution(theta, "dual", factor.rank, geometry=Geometry(Wide(products[1:, 1:]), 0, weights))

@@ -1,5 +1,6 @@
 """Columns that vary by no more than their rounding. Beside an intercept, every route treats them as constant."""
 
+import itertools
 import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -14,7 +15,7 @@ from fastgd._sources.moments import Moments
 from fastgd._sources.rows import Rows
 from fastgd._sources.table import FLOAT64, Array, Blanked, name_column
 
-FIRST_LOOK = 8  # rows, which rule out nearly all the columns of few values in which two rows agreed
+FIRST_LOOK = 8  # rows, which rule out nearly all columns, even those of few values
 
 
 def is_lost(mean: Floats, std: Floats, eps: Floats, penalty: float = 0) -> Array:
@@ -57,21 +58,18 @@ def solve_without_lost(
     return solution
 
 
-@np.errstate(all="ignore")  # the solver explains bad values and weights
 def _may_be_lost(rows: Rows) -> bool:
-    """Look for a column that varies, but stays as near one row as a lost one must. Two heavy rows rule out most."""
+    """Look for a column that varies, but stays as near the heaviest row as a lost one must."""
     X, n = rows.X, rows.n_rows
-    weights = np.ones(n) if rows.weights is None else rows.weights / rows.weights.max().astype(FLOAT64)
-    roots, heavy = np.sqrt(weights), weights.argsort()[-2:].tolist()
-    centre, other = (X.dense(slice(i, i + 1))[0] for i in (heavy[-1], heavy[0]))
-    reach = abs(centre) * (X.eps * (4 * kernel.ROUNDING_EPS * math.sqrt(abs(weights.sum()))))
-    (near,) = (abs(other - centre) * roots[heavy[0]] < reach).nonzero()
-    if not len(near):
-        return False
-    varies = np.zeros(X.n_columns, bool)
-    for step in slice(FIRST_LOOK), *rows.steps(slice(FIRST_LOOK, n), 1):
-        furthest = np.fmax.reduce(abs(X.dense(step)[:, near] - centre[near]) * roots[step, None])
-        varies[near] |= furthest > 0
-        if not len(near := near[furthest < reach[near]]):
-            break
-    return bool(varies[near].any())
+    roots, heaviest, slack = None, 0, 4 * kernel.ROUNDING_EPS * math.sqrt(n)
+    if rows.weights is not None:
+        with np.errstate(all="ignore"):  # the solver explains bad weights
+            roots = np.sqrt(rows.weights / rows.weights.max().astype(FLOAT64))
+        heaviest, slack = int(roots.argmax()), slack * math.sqrt(np.square(roots).mean())
+    centre, furthest = X.dense(slice(heaviest, heaviest + 1))[0], np.zeros(X.n_columns)
+    for step in itertools.chain([slice(FIRST_LOOK)], rows.steps(slice(FIRST_LOOK, n), 1)):
+        if not kernel.measure_straying(
+            X.dense(step), roots if roots is None else roots[step], centre, X.eps, slack, furthest
+        ):
+            return False
+    return bool(furthest[furthest < np.inf].any())

@@ -18,7 +18,7 @@ from fastgd._solvers.short import solve_short
 from fastgd._solvers.shortfall import SCOUTING_STEPS
 from fastgd._solvers.spectrum import singular_values
 from fastgd._solvers.stepping import COSTLY_HESSIAN, MOST_ROUGH
-from fastgd._solvers.textbook import descend_as_given, descend_briefly, hessian_cost, is_brief
+from fastgd._solvers.textbook import descend_as_given, hessian_cost
 from fastgd._sources.moments import summarise
 from fastgd._sources.partitions import Source
 from fastgd._sources.rows import Rows
@@ -56,7 +56,7 @@ def fit_normal(source: Source, terms: Terms, problem: Problem) -> Solution:
         return _fit_in_groups(source, terms, problem)
     moments, _, factor = summarise(source, terms)
     problem.check(moments.n_targets)
-    if _has_few_rows(source, terms) and (met := solve_without_lost(meet_few_rows, source, problem)):
+    if _has_few_rows(source, terms) and (met := solve_without_lost(_meet_beside_moments, source, problem)):
         return Solution(met.theta, "cholesky", met.rank, moments, notices=met.notices)  # the same, without a sweep
     return solve(moments, problem, source.n_jobs, factor)
 
@@ -72,7 +72,7 @@ def fit_by_descent(source: Source, terms: Terms, problem: Problem, options: Opti
         """Wide rows give it sooner than their moments do."""
         solution = None
         if _has_few_rows(source, terms):
-            solver = _solve_wide if _avoids_moments(source, terms) else meet_few_rows
+            solver = _solve_wide if _avoids_moments(source, terms) else _meet_beside_moments
             solution = solve_without_lost(solver, source, problem)
         return solution or solve(summed.moments, problem, source.n_jobs, summed.factor)
 
@@ -93,14 +93,14 @@ def follow_textbook(rows: Rows, options: Options) -> tuple[Floats, str | None]:
     def optimum() -> Floats:
         return optimum_as_given(rows)[0]
 
-    if is_brief(rows, options):
-        return descend_briefly(rows, options, optimum)
+    if type(rows) is Rows and rows.X.n_columns <= NARROW and rows.n_rows * rows.X.n_columns <= LONG:
+        return descend_as_given(rows, options, optimum)
     terms = terms_of(p := rows.X.n_columns)
     if _descends_on_rows(rows, terms, options):
         return descend_as_given(rows, options, None)
     cost = hessian_cost(p) if type(rows) is Rows else p / COLUMNS_PER_PASS - 1  # of the products, in steps
     is_worth_products = options.method == "coordinate" or options.n_iters > cost
-    suits_moments = type(rows) is not Rows or (p <= NARROW and rows.n_rows * p > LONG)
+    suits_moments = type(rows) is not Rows or p <= NARROW
     if not (is_worth_products and suits_moments):
         return descend_as_given(rows, options, optimum)
     solution = fit_by_descent(rows, terms, AS_GIVEN, options)
@@ -109,6 +109,10 @@ def follow_textbook(rows: Rows, options: Options) -> tuple[Floats, str | None]:
 
 def _has_few_rows(source: Source, terms: Terms) -> TypeGuard[Rows]:
     return type(source) is Rows and terms.is_linear and source.n_rows <= terms.count
+
+
+def _meet_beside_moments(rows: Rows, problem: Problem) -> Solution | None:
+    return meet_few_rows(rows, problem, has_moments=True)
 
 
 def _solve_wide(rows: Rows, problem: Problem) -> Solution | None:

@@ -3,6 +3,7 @@
 import functools
 import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -30,7 +31,7 @@ from fastgd._sources.table import FLOAT64, Table
 
 HELD_WHOLE = 2**19  # values of an X or y that is converted whole, for the short paths
 COLUMNS_PER_STEP = 16  # the Hessian costs about one step for this many columns: 10 if X is in the cache, else 25
-BRIEF_PRODUCTS = 2**22  # about rows × columns²; up to here, the Hessian costs less than setting up a walk without it
+BRIEF_PRODUCTS = 2**22  # about rows × columns²; up to here, the Hessian costs less than the Python that would avoid it
 TRIAL_STEPS = 2  # on the rows, between looks at whether the Hessian would pay; the fewest that show a trend
 LEAST_PIVOT = 1e-6  # of its column's squares; from a Hessian with a smaller one, the gap may be rounding
 STIFF_STEPS = 3  # conjugate steps that get past a few steep directions, which hide the gap from the last move
@@ -50,13 +51,17 @@ class AsGiven:
         if self._is_small:
             self._X, self._y, self._zeros = _whole(rows.X), _whole(rows.y), np.zeros(rows.n_rows)
 
+    def walk_briefly(self, options: Options) -> Any:
+        """Return the end of a descent that a few steps finish, from one call to the kernel, and else None."""
+        return kernel.short_descent(self._X, self._y, options) if self._is_small and options.callback is None else None
+
     @functools.cached_property
     def _without_y(self) -> Rows:
         return self._rows.with_y(None)
 
     @allow_overflow
-    def hold_hessian(self, sums: Pairs | None = None) -> None:
-        self._sums = _products(self._rows) if sums is None else sums
+    def hold_hessian(self) -> None:
+        self._sums = self._products(1)
         self.hessian = self._sums.real[None, 1:-1, 1:-1] * (2 / self._rows.n_rows)
 
     @allow_overflow
@@ -88,20 +93,24 @@ class AsGiven:
         With a stride over 1, only a sample of the rows counts. They curve J less than all do, so the gain is too large.
         """
         rows, size = self._rows, 1 + slope.size
-        sums = _products(_sample(rows, stride)) if self.hessian is None else self._sums
-        if not sums.real.diagonal()[1:size].min() > 1e-290:  # lost to underflow
+        sums = self._products(stride) if self.hessian is None else self._sums
+        if not min(sums.diagonal().real[1:size].tolist()) > 1e-290:  # lost to underflow
             return math.inf
         return kernel.Cholesky(sums, size, LEAST_PIVOT, rows.n_jobs, barred=[0]).gain(slope) * rows.n_rows
 
+    def _products(self, stride: int) -> Pairs:
+        """Return those of [1, X, y] as they are, in float64."""
+        rows, p = self._rows, self._rows.X.n_columns
+        if self._is_small and _is_brief(rows.n_rows, p):
+            return kernel.sum_block(([self._X], [self._y], None), rows.n_rows, 1, plain_basis(p + 1), rows.n_jobs)[0]
+        if stride > 1:
+            parts = rows.X.take(slice(0, None, stride))
+            rows = Rows(Table(parts, len(parts[0]), p, rows.X.dtypes), None, None, rows.n_jobs)
+        return float_products(rows, plain_basis(p + rows.n_targets)).sums
 
-def _products(rows: Rows) -> Pairs:
-    """Return those of [1, X, y] as they are, in float64."""
-    return float_products(rows, plain_basis(rows.X.n_columns + rows.n_targets)).sums
 
-
-def _sample(rows: Rows, stride: int) -> Rows:
-    parts = rows.X.take(slice(0, None, stride))
-    return Rows(Table(parts, len(parts[0]), rows.X.n_columns, rows.X.dtypes), None, None, rows.n_jobs)
+def _is_brief(n: int, p: int) -> bool:
+    return n * (p + 8) ** 2 <= BRIEF_PRODUCTS
 
 
 def _whole(table: Table) -> Floats:
@@ -113,9 +122,8 @@ def _whole(table: Table) -> Floats:
 
 def _y_spread(rows: Rows) -> float:
     assert rows.y is not None
-    if rows.n_rows <= HELD_WHOLE and (short := kernel.short_spread(_whole(rows.y))) is not None:
-        return math.hypot(LEAST_SPREAD * short[0], short[1])
-    return spread_of_y(measure_extent(rows.only_y()), 0)
+    short = kernel.short_spread(_whole(rows.y), LEAST_SPREAD) if rows.n_rows <= HELD_WHOLE else None
+    return spread_of_y(measure_extent(rows.only_y()), 0) if short is None else short
 
 
 def hessian_cost(columns: int) -> float:
@@ -123,40 +131,23 @@ def hessian_cost(columns: int) -> float:
     return 1 + columns / COLUMNS_PER_STEP
 
 
-def is_brief(rows: Rows, options: Options) -> bool:
-    n, p = rows.n_rows, rows.X.n_columns
-    return type(rows) is Rows and options.callback is None and p <= n and n * (p + 8) ** 2 <= BRIEF_PRODUCTS
-
-
-def descend_briefly(rows: Rows, options: Options, optimum: Callable[[], Floats]) -> tuple[Floats, str | None]:
-    """Do as `descend_as_given`, in one call to the kernel if a few steps end the descent."""
-    assert rows.y is not None
-    X, y = _whole(rows.X), _whole(rows.y)
-    sums = kernel.plain_products(([X], [y], None), len(X), 1, plain_basis(X.shape[1] + 1), rows.n_jobs)
-    if sums is None or not (brief := kernel.short_descent(X, y, sums, options, LEAST_PIVOT)):
-        return descend_as_given(rows, options, optimum, sums)
-    end = End(options, brief.steps, brief.stopped, brief.loss)
-    return brief.theta, judge(end, _y_spread(rows), lambda _, exponent: Gap(math.ldexp(brief.gap, -2 * exponent), True))
-
-
-def descend_as_given(
-    rows: Rows, options: Options, optimum: Callable[[], Floats] | None, sums: Pairs | None = None
-) -> tuple[Floats, str | None]:
+def descend_as_given(rows: Rows, options: Options, optimum: Callable[[], Floats] | None) -> tuple[Floats, str | None]:
     """Return the last theta, and the warning if it falls short. Without an `optimum`, a shortfall is scouted for."""
     objective, n, p = AsGiven(rows), rows.n_rows, rows.X.n_columns
-    cost = hessian_cost(p) if type(rows) is Rows and p <= n else math.inf
-    walk = Walk(objective, options, options.initial_theta.copy())
-    if options.method == "batch" and sums is None:
-        stopped = _run_batch(walk, objective, cost)
+    cost = math.inf if type(rows) is not Rows or p > n else 1 if _is_brief(n, p) else hessian_cost(p)
+    if walk := objective.walk_briefly(options):
+        stopped = walk.stopped
     else:
-        objective.hold_root() if p > n else objective.hold_hessian(sums)
-        stopped = walk.run()
+        walk = Walk(objective, options, options.initial_theta.copy())
+        if options.method == "coordinate":
+            objective.hold_root() if p > n else objective.hold_hessian()
+        stopped = _run_batch(walk, objective, cost) if options.method == "batch" else walk.run()
 
     def find_gap(allowed: float, exponent: int) -> Gap:
         """Try the cheapest proof first."""
         if not exponent and walk.sure_gain > allowed:
             return Gap(walk.sure_gain, False)
-        gain, left = 0.0, np.ldexp(walk.slope, -exponent)
+        gain, left = 0.0, np.ldexp(walk.slope, -exponent) if exponent else walk.slope
         slope, is_on_rows = left, objective.hessian is None
         can_sample = is_on_rows and cost * p / n < (math.inf if optimum else SCOUTING_STEPS / 2)
         stride = int(min(cost, n / p / SAMPLE_DEPTH)) if can_sample else 1
