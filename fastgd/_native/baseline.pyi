@@ -17,7 +17,6 @@ WIDE_NOISE: float
 ROUNDING_EPS: float
 PREDICTIONS: int
 RESIDUALS: int
-MANY_PREDICTIONS: int
 PRODUCT_ROWS: int
 LOSS: int
 GRADIENT: int
@@ -43,6 +42,9 @@ class Panel:
         self, variables: int, targets: int, height: int, basis: Any = None, exact: bool = False, spare: int = 0
     ) -> None: ...
 
+def predict_many(
+    make_panel: Callable[[], Panel], block: _Block, theta: Floats, out: _Array, n_jobs: int | None
+) -> Floats: ...
 def run_pass(
     wanted: int, make_panel: Callable[[], Panel], block: _Block, theta: Floats, other: _Array | None, n_jobs: int | None
 ) -> Floats: ...
@@ -219,7 +221,7 @@ def take_steps(
     count: int,
     keep_path: bool,
 ) -> Burst: ...
-def short_descent(X: Floats, y: Floats, options: Any) -> BriefWalk | None: ...
+def short_descent(X: Floats, y: Floats, options: Any, J: float, slope: Floats) -> BriefWalk | None: ...
 def measure_straying(
     block: Floats, roots: Floats | None, centre: Floats, dtype_eps: Floats, slack: float, furthest: Floats
 ) -> bool: ...

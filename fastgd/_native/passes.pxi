@@ -2,7 +2,7 @@
 # intercept.
 
 cpdef enum:  # what a pass is to find
-    PREDICTIONS, MANY_PREDICTIONS, RESIDUALS, LOSS, GRADIENT, LOSS_AND_GRADIENT, ERRORS
+    PREDICTIONS, RESIDUALS, LOSS, GRADIENT, LOSS_AND_GRADIENT, ERRORS
 
 cdef double NO_TARGETS[WINDOW_ROWS]  # zeros, from which residuals are predictions
 
@@ -77,18 +77,12 @@ cdef class Pass(Hand):
             start += height
 
     cdef void take_panels(self, Panel panel, Py_ssize_t start, Py_ssize_t stop, double* sums) noexcept nogil:
-        cdef Py_ssize_t k, place
+        cdef Py_ssize_t k
         cdef double* residuals = &panel.columns[panel.scratch, 0]
         panel.seek(start, stop)
         while panel.advance():
-            place = panel.start * self.targets
-            if self.wanted != MANY_PREDICTIONS:
-                for k in range(self.targets):
-                    self.take(&panel.lines, &panel.columns[panel.target(k), 0], residuals, panel.start, k, sums)
-            elif self.single:
-                sums[0] += predict_many(&panel.lines, self.slopes, self.targets, <float*>self.other + place)
-            else:
-                sums[0] += predict_many(&panel.lines, self.slopes, self.targets, <double*>self.other + place)
+            for k in range(self.targets):
+                self.take(&panel.lines, &panel.columns[panel.target(k), 0], residuals, panel.start, k, sums)
 
     cdef void take(
         self, const Lines* X, const double* y, double* residuals, Py_ssize_t start, Py_ssize_t k, double* sums
@@ -139,7 +133,6 @@ def run_pass(int wanted, make_panel, tuple block, const double[:, ::1] theta, cn
     """Return a row of sums for each target:
 
     RESIDUALS          one that is not finite if a residual is not. They go to `other`, as predictions if there is no y
-    MANY_PREDICTIONS   the same, as a product of matrices, for X in float64 or in the panel, PRODUCT_ROWS at a time
     LOSS               the weighted sum of the squared residuals
     LOSS_AND_GRADIENT  that, then the weighted residuals' products with [1, X]
     ERRORS             that, then the sums of `add_spread` about the centres in `other`
@@ -147,15 +140,9 @@ def run_pass(int wanted, make_panel, tuple block, const double[:, ::1] theta, cn
     cdef Panel panel = make_panel()
     cdef Py_ssize_t slopes = panel.read_lines(block), targets = theta.shape[0], size = theta.shape[1]
     cdef Py_ssize_t count = count_sums(wanted, slopes)
-    cdef bint by_rows = panel.lines.by_rows or wanted == MANY_PREDICTIONS
-    cdef Cut cut = cut_lines(panel.reader.rows, slopes, targets, by_rows, n_jobs)
+    cdef Cut cut = cut_lines(panel.reader.rows, slopes, targets, panel.lines.by_rows, n_jobs)
     cdef Pass hand
-    cdef cnp.ndarray strips = None
     require(0 <= size - slopes <= 1)
-    if wanted == MANY_PREDICTIONS:
-        require(panel.height <= PRODUCT_ROWS and not (panel.lines.single or panel.lines.apart))
-        require(panel.variables or cut.rows >= 4)
-        strips = negated_strips(theta, slopes)
     hands = [Pass.__new__(Pass) for _ in range(cut.threads)]
     for hand in hands:
         if hand is not hands[0]:
@@ -164,5 +151,5 @@ def run_pass(int wanted, make_panel, tuple block, const double[:, ::1] theta, cn
         hand.wanted, hand.panel, hand.targets, hand.size = wanted, panel, targets, size
         hand.other, hand.single = other_data(wanted, other, cut.rows, targets), is_single(other)
         hand.intercepts = &theta[0, 0] if size > slopes else NULL
-        hand.slopes = &theta[0, size - slopes] if strips is None else <double*>strips.data
+        hand.slopes = &theta[0, size - slopes]
     return share_pass(hands, &cut, count)[:targets, :count]

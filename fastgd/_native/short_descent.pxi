@@ -3,26 +3,24 @@
 cdef enum:
     FEW_STEPS = 5  # with more, the setting up no longer shows beside the reference's steps
     TRIAL_STEPS = 16  # that may be taken in vain, before it shows that the descent is a long one
-    TRIAL_VALUES = 131_072  # that those may read
-    PASS_VALUES = 2500  # that could be read in the time that it takes to begin a pass
+    TRIAL_VALUES = 65_536  # that those may read
+    PASS_VALUES = 1000  # that could be read in the time that it takes to begin a pass
 
 cdef double FASTEST_FALL = 1e5  # of J's change in a few steps, as far as it is worth hoping
 
 BriefWalk = namedtuple("BriefWalk", "point slope steps loss sure_gain stopped")  # all but the last as in `Walk`
 
 
-def short_descent(X, y, options):
-    """Return a `BriefWalk`, or None. Each move, of all of theta or of one coordinate, reads X once."""
-    cdef cnp.ndarray slope, point = options.initial_theta.copy(), room = point.copy()
+def short_descent(X, y, options, double J, cnp.ndarray slope):
+    """Return a `BriefWalk` or None, given J and its slope at the start. A move, even of one coordinate, reads X."""
+    cdef cnp.ndarray point = options.initial_theta.copy(), flat = point[0], room = point.copy()
     cdef Py_ssize_t j, first, steps = 0, p = point.shape[1], count = 1 if options.method == "coordinate" else p
     cdef Py_ssize_t trial = min(TRIAL_VALUES // (p // count * (len(X) * p + PASS_VALUES)), TRIAL_STEPS)
     cdef double eta = options.eta, epsilon = options.epsilon, n_iters = options.n_iters
     cdef double* theta = <double*>point.data
     cdef double* move = <double*>room.data
     cdef double before = 0, after = 0, change = -INFINITY
-    if not (trial or count == p) or (measured := short_pass(flat := point[0], X, y, 0.0, LOSS_AND_GRADIENT)) is None:
-        return None
-    J, slope = measured
+    vector_data(slope, cnp.NPY_DOUBLE, p)
     while steps < n_iters and not fabs(change) < epsilon:
         change = eta * inner(<double*>slope.data, <double*>slope.data, p)  # about that of the next step
         is_near_end = count == p and steps < FEW_STEPS and (n_iters <= FEW_STEPS or change < FASTEST_FALL * epsilon)
@@ -43,4 +41,4 @@ def short_descent(X, y, options):
             return None
     is_curved = after - before > 1e-3 * fabs(before)  # by more than the slopes' rounding could account for
     gain = min(after / (after - before) * after / 2, J) if is_curved else 0.0
-    return BriefWalk(point, slope[None], steps, J, gain, fabs(change) < epsilon)
+    return BriefWalk(point, slope.reshape(1, p), steps, J, gain, fabs(change) < epsilon)

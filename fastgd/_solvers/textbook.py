@@ -44,6 +44,7 @@ class AsGiven:
 
     hessian: Floats | None = None
     root: Floats | None = None
+    _start: tuple[float, Floats] | None = None
 
     def __init__(self, rows: Rows) -> None:
         assert rows.y is not None
@@ -53,7 +54,12 @@ class AsGiven:
 
     def walk_briefly(self, options: Options) -> Any:
         """Return the end of a descent that a few steps finish, from one call to the kernel, and else None."""
-        return kernel.short_descent(self._X, self._y, options) if self._is_small and options.callback is None else None
+        if not (self._is_small and options.callback is None):
+            return None
+        start = self.measure(options.initial_theta)
+        walk = kernel.short_descent(self._X, self._y, options, *start) if math.isfinite(start[0]) else None
+        self._start = None if walk else start
+        return walk
 
     @functools.cached_property
     def _without_y(self) -> Rows:
@@ -73,6 +79,9 @@ class AsGiven:
             np.multiply(X.select(columns).dense(slice(None)).T, math.sqrt(2 / n), out=self.root[columns])
 
     def measure(self, point: Floats) -> tuple[float, Floats]:
+        if start := self._start:  # the first to ask is the walk that takes over from a brief one
+            self._start = None
+            return start
         if self._is_small and (short := kernel.short_pass(point[0], self._X, self._y, 0.0, kernel.LOSS_AND_GRADIENT)):
             return short[0], short[1][None]
         return self._pass(self._rows, point)

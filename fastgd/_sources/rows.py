@@ -135,9 +135,11 @@ class Rows:
 
     def _pass(self, wanted: int, theta: Floats, basis: Basis | None, other: Array | None = None) -> Floats:
         """Return the sums of `kernel.run_pass`."""
-        is_many = wanted == kernel.RESIDUALS and self.y is None and min(len(theta), self.n_rows) >= MANY_TARGETS
-        make_panel = functools.partial(self._product_panel if is_many else self._line_panel, basis)
-        run = functools.partial(kernel.run_pass, kernel.MANY_PREDICTIONS if is_many else wanted, make_panel)
+        run: Callable[..., Floats]
+        if wanted == kernel.RESIDUALS and self.y is None and min(len(theta), self.n_rows) >= MANY_TARGETS:
+            run = functools.partial(kernel.predict_many, functools.partial(self._product_panel, basis))
+        else:
+            run = functools.partial(kernel.run_pass, wanted, functools.partial(self._line_panel, basis))
         if self.in_place:
             return run(self.whole(), theta, other, self.n_jobs)
         return self._in_steps(lambda step, its: run(self.block(step), theta, its, 1), wanted, other)

@@ -32,6 +32,15 @@ def test_predictions_follow_the_coefficients(hold, n, p, targets):
     assert_array_equal(model.set_params(n_jobs=1).predict(X), found)
 
 
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize(("n", "p", "targets"), [(70, 40_000, 61), (110, 40_000, 111)])
+def test_slopes_that_are_taken_a_few_targets_or_rows_at_a_time(n, p, targets, dtype):
+    rng, model = np.random.default_rng(0), LinearRegression()
+    X, model.coef_ = (rng.integers(-3, 4, (count, p), np.int8).astype(dtype) for count in (n, targets))
+    model.intercept_ = np.arange(targets, dtype=dtype)
+    assert_array_equal(model.predict(X), X @ model.coef_.T + model.intercept_)
+
+
 def test_a_polynomial_predicts_from_its_terms():
     X, y = problem(301, 3, 14)
     model = PolynomialRegression(3).fit(X, y)
