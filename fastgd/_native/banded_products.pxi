@@ -11,10 +11,10 @@ cdef enum:
     SHORT_ROUND_WIDTH = 1024  # beyond, half as many rows leave more of the shared cache to the sums
     BAND_COLUMNS = 48  # at most, in whole strips, so that a round of them stays in the second cache
     BANDS_PER_THREAD = 6  # if there are strips enough, so that the threads finish together
-    CARRIED_ROWS = CARRY * TILE_DEPTH
+    CARRIED_ROWS = CARRY * DEPTH
 
 
-cpdef bint suits_bands(Py_ssize_t rows, Py_ssize_t width, bint is_linear):
+cdef bint suits_bands(Py_ssize_t rows, Py_ssize_t width, bint is_linear) noexcept:
     has_few_rows = LEAST_BANDED <= width and rows <= min(BANDED_DEPTH * width, BANDED_ROWS)
     return has_few_rows or is_linear and width >= BANDED_WIDTH
 
@@ -32,15 +32,15 @@ cdef class Rounds:
     cdef Py_ssize_t packs, bands  # tasks in each round
     cdef atomic_long finished  # tasks
 
-    def __cinit__(self, Py_ssize_t rows, Py_ssize_t width, Py_ssize_t threads):
+    def __cinit__(self, Py_ssize_t rows, Py_ssize_t width, Py_ssize_t threads, bint is_rough):
         self.rows, self.width, self.length = rows, width, ROUND_ROWS // (2 if width > SHORT_ROUND_WIDTH else 1)
-        while self.length < min(threads * TILE_DEPTH, <Py_ssize_t>CARRIED_ROWS):
+        while self.length < min(threads * DEPTH, <Py_ssize_t>CARRIED_ROWS):
             self.length *= 2
         self.band = round_up(min(width // (BANDS_PER_THREAD * threads) + 1, <Py_ssize_t>BAND_COLUMNS), STRIP)
-        self.packs, self.bands = (min(self.length, rows) - 1) // TILE_DEPTH + 1, (width - 1) // self.band + 1
+        self.packs, self.bands = (min(self.length, rows) - 1) // DEPTH + 1, (width - 1) // self.band + 1
         cdef cnp.npy_intp size = self.bands * (self.bands + 1) // 2 * self.band * self.band + 8
         cdef cnp.npy_intp[2] shape = [width, width]
-        self.packed = new_strips(&self.strips, min(self.length, rows), width)
+        self.packed = new_strips(&self.strips, min(self.length, rows), width, is_rough)
         self.room = cnp.PyArray_EMPTY(1, &size, cnp.NPY_DOUBLE, 0)
         self.recent = <double*>round_up(<Py_ssize_t>self.room.data, 64)
         self.result = cnp.PyArray_EMPTY(2, shape, cnp.NPY_CDOUBLE, 0)
@@ -52,7 +52,7 @@ cdef class Rounds:
         while self.finished < task - step + (0 if step < self.packs else self.packs):
             sched_yield()
         if step < self.packs:
-            self.pack(panel, first, step * TILE_DEPTH)
+            self.pack(panel, first, step * DEPTH)
         else:
             self.add_band((self.packs + self.bands - 1 - step) * self.band, first, min(first + self.length, self.rows))
         atomic_fetch_add(&self.finished, 1)
@@ -60,7 +60,7 @@ cdef class Rounds:
     cdef void pack(self, Panel panel, Py_ssize_t first, Py_ssize_t row) noexcept nogil:
         cdef Strips lower = self.strips
         lower.values += row * STRIP
-        panel.seek(first + row, min(first + row + TILE_DEPTH, self.rows))
+        panel.seek(first + row, min(first + row + DEPTH, self.rows))
         if panel.advance():
             panel.weigh()
             pack_panel(panel, lower)
@@ -75,6 +75,7 @@ cdef class Rounds:
             memset(recent, 0, round_up(bottom - top, 4) * pitch * sizeof(double))
         add_strip_products(self.strips, last - first, top, bottom, recent, pitch, &nothing)
         if last % CARRIED_ROWS == 0 or last == self.rows:
+            unpair(recent, (bottom - top) * pitch if self.strips.is_rough else 0)
             for i in range(top, bottom):
                 carry_row(wide_row(self.totals, i), recent + (i - top) * pitch, i + 1, first < CARRIED_ROWS)
         if last == self.rows:
@@ -110,12 +111,12 @@ cdef tuple sum_in_bands(tuple block, Py_ssize_t rows, Py_ssize_t targets, basis,
     require(rows > 0)
     if cost > 5 * WAKING_COST:
         threads = min(<Py_ssize_t>sqrt(cost / WAKING_COST), width // LEAST_BANDED + 1, <Py_ssize_t>thread_count(n_jobs))
-    cdef Rounds rounds = Rounds(rows, width, threads)
+    cdef Rounds rounds = Rounds(rows, width, threads, basis.is_rough)
     cdef BandSummer summer
     cdef list summers = [BandSummer.__new__(BandSummer) for _ in range(threads)]
     for summer in summers:
         summer.rounds = rounds
-        summer.panel = Panel(scaling.variables, targets, min(<Py_ssize_t>TILE_DEPTH, rows), basis)
+        summer.panel = Panel(scaling.variables, targets, min(<Py_ssize_t>DEPTH, rows), basis)
         read_to_pack(summer.panel, block, rounds.strips)
         require(summer.panel.reader.rows == rows)
     summer = summers[0]  # the caller's counts the work of all, since more threads than cores would slow it alone

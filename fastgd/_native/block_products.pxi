@@ -6,6 +6,10 @@ cdef enum:
 cdef Summing spare_summing = None  # from the last small problem, since those come in thousands
 
 
+def suits_one_call(Py_ssize_t rows, Py_ssize_t width, bint is_linear):
+    return width <= NARROW or suits_bands(rows, width, is_linear)
+
+
 cpdef tuple sum_block(tuple block, Py_ssize_t rows, Py_ssize_t targets, basis, n_jobs):
     """Return all the products, and the rows that have weight."""
     global spare_summing

@@ -105,7 +105,7 @@ cdef double take_step(Cholesky factor, Split slope, Split theta) noexcept:
     return length
 
 
-cdef double error_of_plain_pass(Cholesky factor, double terms, double y_norm) noexcept:
+cpdef double error_of_plain_pass(Cholesky factor, double terms, double y_norm) noexcept:
     """Return what corrections in float64 would leave: they round the residuals' terms, and then their sums."""
     cdef double residuals = y_norm * sqrt(max(factor.least_unexplained(), 0))
     return DBL_EPSILON * terms / sqrt(factor.smallest) + SUMS_ROUNDING * residuals / factor.smallest

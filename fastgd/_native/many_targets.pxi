@@ -45,8 +45,8 @@ cdef double predict_window(
                 if X.copied_from:
                     look_ahead(X.copied_from, 1)
                 update_tile(
-                    TILE_ROWS, -1, tiles + i * STRIP, STRIP, values + min(i, X.rows - 4) * down + k * across, across,
-                    strip + (1 + k) * STRIP, min(<Py_ssize_t>DEPTH, X.columns - k), NULL, down
+                    splat(0), TILE_ROWS, -1, tiles + i * STRIP, STRIP, values + min(i, X.rows - 4) * down + k * across,
+                    across, strip + (1 + k) * STRIP, min(<Py_ssize_t>DEPTH, X.columns - k), NULL, down
                 )
             k += DEPTH
         squares += inner(tiles, tiles, padded * STRIP)

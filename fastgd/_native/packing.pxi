@@ -1,4 +1,7 @@
 # Pack a panel's rows into strips: STRIP columns wide, and each one run of memory, a row after a row.
+#
+# Rough strips hold two rows in one, as two float32 in each lane, which halves the time of their products. The sums are
+# then such pairs too, until they are carried.
 
 cdef enum:
     ROWS_AT_ONCE = 8  # that are packed from X: few enough for the processor to follow each along its length
@@ -9,14 +12,16 @@ cdef struct Strips:
     Py_ssize_t pitch  # from one strip to the next
     double* factors  # the panel's `affine`, as two arrays that load as vectors
     double* offsets
+    bint is_rough
 
 
 cdef inline double* strip_at(Strips strips, Py_ssize_t row, Py_ssize_t column) noexcept nogil:
     return strips.values + column // STRIP * strips.pitch + row * STRIP + column % STRIP
 
 
-cdef cnp.ndarray new_strips(Strips* strips, Py_ssize_t rows, Py_ssize_t columns):
+cdef cnp.ndarray new_strips(Strips* strips, Py_ssize_t rows, Py_ssize_t columns, bint is_rough):
     """Point the strips into new memory, and return that."""
+    strips.is_rough = is_rough
     strips.pitch = round_up(rows, 8) * STRIP + 8  # an odd number of lines, to spread over the cache
     columns = round_up(columns, STRIP)
     cdef cnp.npy_intp size = 8 + columns // STRIP * strips.pitch + 2 * columns
@@ -55,14 +60,30 @@ cdef void pack_panel(Panel panel, Strips strips) noexcept nogil:
     if not panel.bypassed:
         for j in range((panel.needed - 1) // LANES + 1):
             turn_columns(panel, j * LANES, strips)
-        return
-    if panel.reader.runs.itemsize == 8:
+    elif panel.reader.runs.itemsize == 8:
         pack_X(panel, <const double*>panel.reader.runs.data, strips)
     else:
         pack_X(panel, <const float*>panel.reader.runs.data, strips)
-    for j in range(panel.needed):
+    for j in range(panel.needed if panel.bypassed else 0):
         if not 0 < j <= panel.variables:
             write_column(&panel.columns[j, 0], panel.rows, strip_at(strips, 0, j), STRIP)
+    for j in range((panel.needed - 1) // STRIP + 1 if strips.is_rough else 0):
+        fold_strip(strips.values + j * strips.pitch, panel.rows)
+
+
+cdef inline void fold_strip(double* strip, Py_ssize_t rows) noexcept nogil:
+    """Pair each row of the first half with one of the second."""
+    cdef Py_ssize_t i, half = (rows + 1) // 2 * STRIP
+    if rows % 2:
+        memset(strip + rows * STRIP, 0, STRIP * sizeof(double))
+    for i in range(half // LANES):
+        store(strip + i * LANES, pair_up(load(strip + i * LANES), load(strip + half + i * LANES)))
+
+
+cdef inline void unpair(double* sums, Py_ssize_t count) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(count):
+        sums[i] = <double>(<float*>sums)[2 * i] + (<float*>sums)[2 * i + 1]
 
 
 cdef inline void pack_X(Panel panel, const cython.floating* X, Strips strips) noexcept nogil:

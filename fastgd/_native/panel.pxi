@@ -19,7 +19,7 @@ cdef class Panel:
     cdef Py_ssize_t variables, terms, targets, width, spare, height, pitch, origin
     cdef Py_ssize_t zeros, weights, scratch  # where `columns` has four of zeros, the weights, and two to work in
     cdef Py_ssize_t needed  # columns from here on are left unread
-    cdef bint exact, weighted
+    cdef bint exact, weighted, is_rough
     cdef bint omits_terms  # of degree 2 and up, for a loop that forms them itself
     cdef Py_ssize_t bypassed  # X's runs, or none, for a loop that copies them itself
     cdef readonly Py_ssize_t counted  # rows of positive weight that `weigh` has seen
@@ -56,7 +56,7 @@ cdef class Panel:
             self.affine[j], self.remainders[j] = Affine(1, 0), 0
         cdef Scaling scaling
         if basis is not None:
-            scaling, self.origin = scaling_of(basis, targets), basis.origin
+            scaling, self.origin, self.is_rough = scaling_of(basis, targets), basis.origin, basis.is_rough
             require(scaling.variables == variables and 0 <= self.origin < self.width)
             self.adopt(&scaling)
 

@@ -1,7 +1,9 @@
 # The moments pass in float64: the product of every pair of a panel's columns, a register tile at a time.
 
+cpdef enum:
+    NARROW = 192  # columns; a panel of more is packed in strips, and its sums are too many to hold for all the tasks
+
 cdef enum:
-    NARROW = 192  # columns; a panel of more is packed in strips
     SHEET = 96  # columns of those that stay in the second cache while the others pass
     CARRY = 32  # panels in one running sum. Rows that repeat round the same way each time, so long sums drift.
 
@@ -27,10 +29,10 @@ cdef void add_narrow_products(Panel panel, double* out, Py_ssize_t out_pitch) no
     panel.ahead = ahead
 
 
-cpdef Py_ssize_t products_height(Py_ssize_t width, Py_ssize_t variables):
+cpdef Py_ssize_t products_height(Py_ssize_t width, Py_ssize_t variables, bint is_rough=False):
     """Return the rows of a panel. A small one should fit the first cache beside the rows that are on their way."""
-    if width > NARROW:
-        return TILE_DEPTH
+    if width > NARROW or is_rough:
+        return DEPTH
     if width <= 12 and variables < 3:
         return 256 if width > 2 + variables else 128
     if width < 48 and LANES == 8:  # narrower builds run faster on taller panels, which set up fewer tiles
@@ -66,11 +68,12 @@ cdef class Band:
             require(monomials.size == 1 + panel.terms and (last - first == panel.width or not is_plain_curve(panel)))
             self.steps, self.columns = monomials.steps(first, last), panel.width
         panel.needed = max(self.columns, panel.origin + 1)
-        self.is_narrow = monomials is None and last - first == panel.width <= NARROW
+        self.is_narrow = monomials is None and last - first == panel.width <= NARROW and not panel.is_rough
         if self.is_narrow or monomials is not None:
             self.pitch = round_up(self.columns + 3 * (monomials is not None), 4)
         else:
-            self.packed, self.pitch = new_strips(&self.strips, panel.height, panel.needed), round_up(last, 8)
+            self.packed = new_strips(&self.strips, panel.height, panel.needed, panel.is_rough)
+            self.pitch = round_up(last, 8)
         self.size = round_up(last - first, 4) * self.pitch
         self.room = new_sums(self.size * (SUBTOTALS // 4 if self.is_narrow else 1) + 2 * MARGIN)
         self.recent = <double*>round_up(<Py_ssize_t>self.room.data, 64) + MARGIN // 2
@@ -120,14 +123,15 @@ cdef class Band:
             for i in range(self.size // 4):
                 finish_subtotals(earlier + 4 * i, recent + SUBTOTALS * i)
         else:
+            unpair(recent, self.size if self.panel.is_rough else 0)
             for i in range(self.size):
                 recent[i], earlier[i] = 0, earlier[i] + recent[i]
         self.panels = 0
 
     def add(self, block):
         self.read(block)
-        cdef bint will_carry = self.is_narrow or self.panel.reader.rows > (CARRY - self.panels) * self.panel.height
-        if will_carry and self.earlier is None:
+        cdef bint will_carry = self.panel.reader.rows > (CARRY - self.panels) * self.panel.height
+        if (will_carry or self.is_narrow or self.panel.is_rough) and self.earlier is None:
             self.earlier = new_sums(self.size)
         cdef double* earlier = NULL if self.earlier is None else <double*>self.earlier.data
         with nogil:

@@ -33,7 +33,7 @@ cdef class Summing:
     ) except -1:
         """Fill `sums`, which are zeros, and return the rows that have weight."""
         cdef Py_ssize_t lap, counted = 0, width = scaling.size + self.targets
-        cdef Py_ssize_t height = products_height(width, scaling.variables)
+        cdef Py_ssize_t height = products_height(width, scaling.variables, self.basis.is_rough)
         cdef double row_cost = products_cost(0, width) / (1 if self.monomials is None else 3)
         cdef Cut cut = cut_rows(rows, row_cost, 3 * width * width, height, n_jobs)
         cdef Summer summer

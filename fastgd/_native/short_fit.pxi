@@ -136,7 +136,7 @@ cdef class ShortFit:
     cdef basis(self):
         """Return one with which to set up panels. They adopt the scaling of each fit."""
         return SimpleNamespace(
-            shift=self.shift, exponent=self.exponent, weight_exponent=0, recipes=self.recipes, origin=0
+            shift=self.shift, exponent=self.exponent, weight_exponent=0, recipes=self.recipes, origin=0, is_rough=False
         )
 
     cdef Py_ssize_t sum(self, tuple block, Py_ssize_t rows, n_jobs) except -1:

@@ -3,7 +3,7 @@
 
 cdef enum:
     STRIP = TILE_ROWS * LANES  # four rows of it fill the registers; a multiple of 4
-    DEPTH = 2048 // STRIP  # rows that are multiplied at a time, so that those of two strips stay in the first cache
+    DEPTH = 128 - 64 * (STRIP > 16)  # rows that a tile sums at a time, so that two strips' stay in the first cache
 
 
 cdef inline Py_ssize_t strip_start(Py_ssize_t left) noexcept nogil:
@@ -18,36 +18,42 @@ cdef inline Py_ssize_t triangle_size(Py_ssize_t width) noexcept nogil:
 
 cdef inline void subtract_products(double* out, const double* a, const double* b, Py_ssize_t depth) noexcept nogil:
     """out[:4] -= a[:depth, :4].T @ b[:depth], where all three lie in strips."""
-    update_tile(TILE_ROWS, -1, out, STRIP, a, STRIP, b, depth, NULL)
+    update_tile(splat(0), TILE_ROWS, -1, out, STRIP, a, STRIP, b, depth, NULL, 1)
 
 
 cdef inline inlined update_tile(
-    const int vectors, const double sign, double* out, Py_ssize_t out_pitch, const double* a, Py_ssize_t pitch,
-    const double* b, Py_ssize_t depth, const double* ahead, Py_ssize_t step=1
+    any_vec zero, const int vectors, const int sign, double* out, Py_ssize_t out_pitch, const double* a,
+    Py_ssize_t pitch, const double* b, Py_ssize_t depth, const double* ahead, Py_ssize_t step
 ) noexcept nogil:
     """out[:4] += sign * a[:depth, :4].T @ b[:depth], for the first few vectors of b, which is a strip.
 
     The rows of a are `pitch` apart, and its columns `step`. Only a tile that adds asks for a span: the others find
-    their operands in the cache.
+    their operands in the cache. The type of `zero` is that of the arithmetic.
     """
-    cdef vec sums[4][TILE_ROWS]
-    cdef vec right[TILE_ROWS]
+    cdef any_vec sums[4][TILE_ROWS]
+    cdef any_vec right[TILE_ROWS]
+    cdef any_vec left, old
     cdef Py_ssize_t k
     cdef int r, c
     for r in range(4):
         for c in range(vectors):
-            sums[r][c] = splat(0)
+            sums[r][c] = zero
     for k in range(depth):
         if sign > 0:
             ask(ahead, k)
         for c in range(vectors):
-            right[c] = load(b + k * STRIP + c * LANES)
+            right[c] = <any_vec>load(b + k * STRIP + c * LANES)
         for r in range(4):
+            left = <any_vec>splat(a[k * pitch + r * step])
             for c in range(vectors):
-                sums[r][c] = multiply_add(splat(a[k * pitch + r * step]), right[c], sums[r][c])
+                if any_vec is vec:
+                    sums[r][c] = multiply_add(left, right[c], sums[r][c])
+                else:
+                    sums[r][c] = multiply_add_singles(left, right[c], sums[r][c])
     for r in range(4):
         for c in range(vectors):
-            store(out + r * out_pitch + c * LANES, load(out + r * out_pitch + c * LANES) + sign * sums[r][c])
+            old = <any_vec>load(out + r * out_pitch + c * LANES)
+            store(out + r * out_pitch + c * LANES, <vec>(old + sums[r][c] if sign > 0 else old - sums[r][c]))
 
 
 cdef inline void scale_past(int diagonal, double* row, double factor) noexcept nogil:

@@ -47,6 +47,27 @@ static inline vec upper(vec best, vec x) { return blend((mask)(x > best), x, bes
 #define quad_of(a, b, c, d) ((quad){a, b, c, d})
 #define first_lane(v) ((v)[0])
 
+/* Two float32 in the place of each double. A cast between the two types keeps the bits. */
+typedef float singles __attribute__((vector_size(8 * LANES)));
+static inline vec pair_up(vec a, vec b) {
+#if defined(__AVX512F__)
+#define SPREAD(v) (mask)_mm512_cvtepu32_epi64((__m256i)_mm512_cvtpd_ps(v))
+    return (vec)(SPREAD(a) | SPREAD(b) << 32);
+#elif defined(__AVX2__)
+    __m256 both = _mm256_set_m128(_mm256_cvtpd_ps(b), _mm256_cvtpd_ps(a));
+    return (vec)_mm256_permutevar8x32_ps(both, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
+#else
+    return (vec)(singles){a[0], b[0], a[1], b[1]};
+#endif
+}
+#if defined(__AVX512F__)
+#define multiply_add_singles _mm512_fmadd_ps
+#elif defined(__AVX2__)
+#define multiply_add_singles _mm256_fmadd_ps
+#else
+#define multiply_add_singles(a, b, c) ((a) * (b) + (c))
+#endif
+
 /* An address that is worked out once. Left to itself, the compiler may redo its last steps for each offset from it. */
 static inline double *opaque(double *address) { __asm__("" : "+r"(address)); return address; }
 

@@ -4,6 +4,7 @@ cdef extern from "vectors.h" nogil:
     ctypedef double vec
     ctypedef double quad
     ctypedef long double duo  # so that a fused type can tell it from a double
+    ctypedef float singles  # two in each lane
     ctypedef void inlined
     enum:
         LANES, TILE_ROWS, EXACT_ROWS, SUBTOTALS
@@ -18,6 +19,8 @@ cdef extern from "vectors.h" nogil:
     double multiply_add_one(double a, double b, double c)
     duo multiply_add_duo(double a, duo b, duo c)
     quad multiply_add_quad(double a, quad b, quad c)
+    vec pair_up(vec a, vec b)
+    singles multiply_add_singles(singles a, singles b, singles c)
     quad quad_of(double a, double b, double c, double d)
     double* opaque(double* address)
     double first_lane(quad value)
@@ -34,6 +37,10 @@ cdef extern from "vectors.h" nogil:
     double lane(vec value, int index)
     double total(vec value)
     void prefetch(const void* address)
+
+ctypedef fused any_vec:
+    vec
+    singles
 
 
 cdef inline double dot(const double* a, const double* b, Py_ssize_t length) noexcept nogil:

@@ -13,6 +13,7 @@ from fastgd._solvers.iterative import solve_iteratively
 from fastgd._solvers.lost import solve_without_lost
 from fastgd._solvers.options import Options
 from fastgd._solvers.problem import AS_GIVEN, Problem, Solution
+from fastgd._solvers.rough import solve_roughly
 from fastgd._solvers.search import NO_LIMITS, Limits
 from fastgd._solvers.short import solve_short
 from fastgd._solvers.shortfall import SCOUTING_STEPS
@@ -81,7 +82,7 @@ def fit_by_descent(source: Source, terms: Terms, problem: Problem, options: Opti
 
 def optimum_as_given(rows: Rows) -> tuple[Floats, Solution | None]:
     """Return `normal_equation`'s theta, and the solution that holds it if it took the general route."""
-    if (theta := solve_as_given(rows)) is not None:
+    if (theta := solve_roughly(rows)) is not None or (theta := solve_as_given(rows)) is not None:
         return theta, None
     solution = fit_exactly(rows, terms_of(rows.X.n_columns), AS_GIVEN)
     return solution.theta[0, 1:], solution

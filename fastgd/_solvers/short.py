@@ -10,7 +10,7 @@ from fastgd._sources.basis import Basis
 from fastgd._sources.moments import Moments, moments_from
 from fastgd._sources.partitions import Source
 from fastgd._sources.precision import AMPLIFICATION, SMALL, UNEXPLAINED, refine
-from fastgd._sources.products import ONE_CALL, Products
+from fastgd._sources.products import Products
 from fastgd._sources.reading import read_rows
 from fastgd._sources.rows import BLOCK_VALUES, Rows
 from fastgd._sources.terms import Terms, terms_of
@@ -23,7 +23,7 @@ def solve_short(rows: Source, terms: Terms, problem: Problem) -> Solution | None
     if type(rows) is not Rows or type(problem.alpha) is not float or not problem.fit_intercept:
         return None
     n, width = rows.n_rows, 1 + terms.count + rows.n_targets
-    if n <= terms.count or width > ONE_CALL:
+    if n <= terms.count or width > kernel.NARROW:
         return None
     if n * width > BLOCK_VALUES and not rows.in_place:
         return None  # it would be converted whole

@@ -20,6 +20,7 @@ class Basis(NamedTuple):
     weight_exponent: int = 0
     recipes: NDArray[np.intp] | None = None  # of the polynomial terms, which are formed after the shift
     origin: int = 0  # a column, counted from 1, to subtract from all the others
+    is_rough: bool = False  # whether products are taken in float32, for a caller that corrects its answer
 
     @classmethod
     def plain(cls, columns: int, recipes: NDArray[np.intp] | None = None) -> Basis:

@@ -14,7 +14,6 @@ from fastgd._sources.table import Array
 from fastgd._sources.threads import fold, share, split
 
 BAND = 528  # rows of the products that one task sums; each band reads X again, but bounds a thread's memory
-ONE_CALL = 192  # columns; up to here the kernel shares out the rows itself, and holds the sums of all its tasks
 EXACT_EFFORT = 5  # times that of float64
 WORTH_HALVING, SHORTEST_HALVED = 40, 4e6  # cycles for each of a task's sums, and besides, from which it is halved
 
@@ -30,16 +29,16 @@ class Products(NamedTuple):
 
 
 @functools.lru_cache(maxsize=64)
-def plain_basis(columns: int, less_the_first: bool = False) -> Basis:
+def plain_basis(columns: int, less_the_first: bool = False, *, is_rough: bool = False) -> Basis:
     """Return one that neither shifts nor scales. It is kept, since the kernel reuses its buffers for the same basis."""
-    return Basis.plain(columns)._replace(origin=int(less_the_first))
+    return Basis.plain(columns)._replace(origin=int(less_the_first), is_rough=is_rough)
 
 
 def float_products(rows: Rows, basis: Basis) -> Products:
     width, variables = rows.width(basis), rows.X.n_columns
-    if rows.in_place and (width <= ONE_CALL or kernel.suits_bands(rows.n_rows, width, basis.recipes is None)):
+    if rows.in_place and kernel.suits_one_call(rows.n_rows, width, basis.recipes is None):
         return Products(*kernel.sum_block(rows.whole(), rows.n_rows, rows.n_targets, basis, rows.n_jobs), basis)
-    height = kernel.products_height(width, variables)
+    height = kernel.products_height(width, variables, basis.is_rough)
     monomials = kernel.repeated_monomials(variables, basis.recipes, rows.n_rows)
 
     def work(task: Task) -> tuple[Array, int]:

@@ -59,6 +59,15 @@ def test_packing_shifts_and_scales_every_layout(layout, n, p, targets, origin):
     assert_array_equal(float_products(rows, Basis(shift, exponent, origin=origin)).sums, columns.T @ columns)
 
 
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize(("n", "p"), [(129, 64), (4225, 70), (9001, 203), (4099, 531)])
+def test_rough_products_of_small_whole_numbers_are_right(layout, n, p):
+    columns = np.random.default_rng(n).integers(-9, 10, (n, p + 2)).astype(float)
+    columns[:, 0] = 1
+    rows = read_rows(LAYOUTS[layout](columns[:, 1:-1].copy()), columns[:, -1])
+    assert_array_equal(float_products(rows, plain_basis(p + 1, is_rough=True)).sums, columns.T @ columns)
+
+
 def test_the_length_of_the_rounds_leaves_no_mark_on_the_sums():
     X = np.random.default_rng(0).normal(size=(4200, 530))
     alone, shared = (float_products(read_rows(X, n_jobs=n_jobs), plain_basis(530)).sums for n_jobs in (1, 12))
