@@ -9,6 +9,25 @@ def inner_product(const double[::1] a, const double[::1] b):
     return inner(&a[0], &b[0], a.shape[0])
 
 
+def scale_and_pull(
+    const double[:, :] sums, const double[::1] gains, const double[:, ::1] stiffness, const double[:, ::1] point
+):
+    """Return sums * gains + stiffness * point, in one sweep. One row of `stiffness` may serve all the targets."""
+    cdef Py_ssize_t j, k, size = gains.shape[0], targets = point.shape[0]
+    cdef cnp.npy_intp[2] shape = [targets, size]
+    cdef cnp.ndarray result = cnp.PyArray_EMPTY(2, shape, cnp.NPY_DOUBLE, 0)
+    cdef double* out = <double*>result.data
+    cdef const double* own_sums
+    cdef const double* own_stiffness
+    require(sums.shape[1] == stiffness.shape[1] == point.shape[1] == size and sums.shape[0] == targets)
+    require(stiffness.shape[0] in (1, targets) and (size == 1 or sums.strides[1] == sizeof(double)))
+    for k in range(targets):
+        own_sums, own_stiffness = &sums[k, 0], &stiffness[k % stiffness.shape[0], 0]
+        for j in range(size):
+            out[k * size + j] = own_sums[j] * gains[j] + own_stiffness[j] * point[k, j]
+    return result
+
+
 def level_runs(double[:, ::1] points, const Py_ssize_t[:, ::1] runs, const double[::1] weights, const double[::1] way):
     """Move the slopes that end each point back along `way`, in each run (start, stop) by their weighted sum there."""
     cdef Py_ssize_t k, run, start, count, first = points.shape[1] - weights.shape[0]

@@ -53,12 +53,13 @@ cdef inline inlined ask_for_column(
 
 def gather_rows(
     const position[::1] begin, const position[::1] limit, const position[::1] indices, Values values,
-    Py_ssize_t first, Py_ssize_t last
+    Py_ssize_t first, Py_ssize_t last, position[::1] end
 ):
-    """Return the rows from `first` up to `last` as CSR, and their `end` in each column, which stops at its `limit`."""
+    """Return the rows from `first` up to `last`, and write their `end` in each column, which stops at its `limit`."""
     cdef Py_ssize_t i, j, k, stop
-    row_starts, ends = new_positions(last - first + 2, &begin[0]), new_positions(begin.shape[0], &begin[0])
-    cdef position[::1] places = row_starts, end = ends
+    row_starts = new_positions(last - first + 2, &begin[0])
+    cdef position[::1] places = row_starts
+    require(begin.shape[0] == limit.shape[0] == end.shape[0])
     with nogil:
         for j in range(begin.shape[0]):
             if j + 4 < begin.shape[0] and begin[j + 4] != limit[j + 3]:
@@ -81,4 +82,4 @@ def gather_rows(
             for k in range(begin[j], end[j]):
                 i = places[indices[k] - first + 1]
                 places[indices[k] - first + 1], column[i], entry[i] = i + 1, j, source[k]
-    return (row_starts[:last - first + 1], columns, entries), ends
+    return Entries(row_starts[:last - first + 1], columns, entries)

@@ -30,4 +30,4 @@ def scale_entries(
                 column[count], entry[count] = indices[k], values[k] * factor[indices[k]]
                 count += factor[indices[k]] != 0
             ends[i] = count
-    return row_starts, columns[:count], entries[:count]
+    return Entries(row_starts, columns[:count], entries[:count])

@@ -27,6 +27,10 @@ cdef inline lanes* cell(const Multiplying* job, lanes* cells, Py_ssize_t column)
     return cells + (1 + job.with_gradient) * column
 
 
+cdef inline void add_to_gradient(lanes* own, double entry, lanes residual) noexcept nogil:
+    own[1] = plus_times(own[1], entry, residual)
+
+
 cdef inline inlined multiply_row(
     const Multiplying* job, Py_ssize_t i, Py_ssize_t count, const position* column, const double* entry,
     lanes* residuals
@@ -35,30 +39,27 @@ cdef inline inlined multiply_row(
 
     Bare rows have three `residuals` in all: the one they start from, and the sums of their squares and of themselves.
     """
-    cdef Py_ssize_t k
+    cdef Py_ssize_t j, k
     cdef lanes* cells = <lanes*>job.cells
-    cdef lanes* gradient
     cdef lanes other, value = residuals[0 if job.is_bare else i]
-    if count > 3:  # in two sums, since each row waits on its chain of additions
-        other = entry[count - 1] * cell(job, cells, column[count - 1])[0]
-        for k in range((count - 1) // 2):
-            value = plus_times(value, entry[2 * k], cell(job, cells, column[2 * k])[0])
-            other = plus_times(other, entry[2 * k + 1], cell(job, cells, column[2 * k + 1])[0])
-        if count % 2 == 0:
-            value = plus_times(value, entry[count - 2], cell(job, cells, column[count - 2])[0])
+    for k in range(count % 4):
+        value = plus_times(value, entry[k], cell(job, cells, column[k])[0])
+    for k in range(count % 4, count, 4):  # four at a time, since each row waits on its chain of additions
+        other = entry[k] * cell(job, cells, column[k])[0]
+        for j in range(1, 4):
+            other = plus_times(other, entry[k + j], cell(job, cells, column[k + j])[0])
         value += other
-    else:
-        for k in range(count):
-            value = plus_times(value, entry[k], cell(job, cells, column[k])[0])
     if job.is_bare:
         residuals[1], residuals[2] = residuals[1] + value * value, residuals[2] + value
     else:
         residuals[i] = value
     if job.with_gradient:
         value = value if job.is_bare else job.weights[i] * value
-        for k in range(count):
-            gradient = cell(job, cells, column[k])
-            gradient[1] = plus_times(gradient[1], entry[k], value)
+        for k in range(count % 4):
+            add_to_gradient(cell(job, cells, column[k]), entry[k], value)
+        for k in range(count % 4, count, 4):
+            for j in range(4):
+                add_to_gradient(cell(job, cells, column[k + j]), entry[k + j], value)
 
 
 cdef inline inlined spread_row(

@@ -60,10 +60,13 @@ cdef inline inlined take_rows_of_length(
             for k in range(length):
                 held_columns[k], held_entries[k] = column[k], entry[k]
             count, column, entry = length, held_columns, held_entries
-        for k in range((count + 7) // 8):
-            prefetch(values + ahead + 8 * k)
-            if k * sizeof(position) % 8 == 0:
-                prefetch(indices + ahead + 8 * k)
+        for k in range(0, count, 16):
+            prefetch(values + ahead + k)
+            prefetch(indices + ahead + k)
+            if length > 8:
+                prefetch(values + ahead + k + 8)
+            if length > 8 and sizeof(position) == 8:
+                prefetch(indices + ahead + k + 8)
         ahead += count
         if row_job is Multiplying:
             multiply_row(job, i, count, column, entry, residuals)

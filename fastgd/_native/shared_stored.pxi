@@ -2,35 +2,35 @@
 
 cdef enum:
     ENTRY_COST = 6  # of a scattered read or write, for `cut_rows`
+    FAR_SHIFT = 1000  # spreads from zero, at which a column's shift would cancel if it were taken out after the sums
 
 
 @cython.final
 cdef class StoredPass:
     """Finds what `run_pass` does, for a block of rows whose X is left out, since it is those `rows` of the matrix.
 
-    The matrix is (is_csr, its rows, starts, indices, values). Its columns are read as (x - entrywise) * factor +
-    offset, where `reading` is (factor, offset, entrywise or None). An offset would fill its column, so it is added to
-    the intercept and the sums instead. Only a full column may have an `entrywise` shift.
+    The matrix is (is_csr, its rows, starts, indices, values). A basis makes its columns (x - entrywise) * factor +
+    offset. An offset would fill its column, so it is added to the intercept and the sums instead.
     """
 
     cdef tuple matrix
-    cdef const double[::1] factor, offset, entrywise
-    cdef double[::1] sums, intercepts
+    cdef double[::1] factor, offset, entrywise, sums, intercepts
     cdef list hands
     cdef Cut cut
 
     def __cinit__(
-        self, int wanted, tuple matrix, slice rows, make_panel, tuple block, Py_ssize_t targets, tuple reading, n_jobs
+        self, int wanted, tuple matrix, slice rows, make_panel, tuple block, Py_ssize_t targets, basis,
+        const cnp.uint8_t[::1] is_full, n_jobs
     ):
         cdef Multiplier hand
         cdef cnp.ndarray starts, indices
         is_csr, all_rows, starts, indices, values = self.matrix = matrix
-        self.factor, self.offset, self.entrywise = reading
-        cdef Py_ssize_t p = self.factor.shape[0], height = rows.stop - rows.start, pairs = (targets + 1) // 2
+        self.read_basis(basis.shift, basis.exponent, is_full)
+        cdef Py_ssize_t p = is_full.shape[0], height = rows.stop - rows.start, pairs = (targets + 1) // 2
         cdef bint with_gradient = wanted == LOSS_AND_GRADIENT
         cdef double row_entries = indices.shape[0] / <double>max(all_rows, 1), repeats = pairs * (1 + with_gradient)
         cdef Py_ssize_t pitch = round_up(4 + with_gradient * p, 8) + MARGIN
-        require(self.offset.shape[0] == p and (self.entrywise is None or self.entrywise.shape[0] == p) and targets)
+        require(targets)
         require(starts.shape[0] == 1 + (all_rows if is_csr else p) and 0 <= rows.start <= rows.stop <= all_rows)
         if is_csr:
             self.cut = cut_rows(height, repeats * (ENTRY_COST * row_entries + 4), repeats * p, 1, n_jobs)
@@ -58,6 +58,20 @@ cdef class StoredPass:
                 (<CscMultiplier>hand).height, (<CscMultiplier>hand).edges = self.cut.multiple, edges
             hand.prepare(height)
 
+    cdef int read_basis(self, const double[::1] shift, const int[::1] exponent, const cnp.uint8_t[::1] full) except -1:
+        """A far shift is taken from each entry instead, if its column has one in every row."""
+        cdef Py_ssize_t j, p = full.shape[0]
+        require(min(shift.shape[0], exponent.shape[0]) >= p)
+        self.factor, self.offset, self.entrywise = aligned_row(p), aligned_row(p), None
+        for j in range(p):
+            self.factor[j] = scaled(1, -exponent[j])
+            self.offset[j] = -shift[j] * self.factor[j]
+            if full[j] and fabs(self.offset[j]) > FAR_SHIFT:
+                if self.entrywise is None:
+                    self.entrywise = new_vector(p, cnp.NPY_DOUBLE)
+                self.offset[j], self.entrywise[j] = 0, shift[j]
+        return 0
+
     def run(self, const double[:, ::1] theta, cnp.ndarray other):
         """Return the sums. The first run checks the indices of CSR. Those of CSC must have been checked."""
         cdef Multiplier hand = self.hands[0]
@@ -70,6 +84,7 @@ cdef class StoredPass:
             self.intercepts[k] = (theta[k, 0] if first else 0) + inner(&theta[k, first], &self.offset[0], p)
         for hand in self.hands:
             hand.slopes, hand.size, hand.other, hand.single = &theta[0, first], theta.shape[1], data, single
+            hand.is_filled = False
         cdef cnp.npy_intp[2] shape = [targets, count]
         result = cnp.PyArray_EMPTY(2, shape, cnp.NPY_DOUBLE, 0)
         cdef double* out = <double*>cnp.PyArray_DATA(result)

@@ -1,6 +1,10 @@
 # What the loops over CSR and CSC share: their types, the stored values, and the check that lets them trust the
 # indices.
 
+from collections import namedtuple
+
+Entries = namedtuple("Entries", "starts columns values")  # of some rows, as CSR
+
 ctypedef fused position:
     cnp.int32_t
     cnp.int64_t
@@ -156,6 +160,26 @@ def has_duplicates(const position[::1] starts, const position[::1] indices, Py_s
                 seen_in[indices[k]] = i
             pause(&work, WIDE_WORK * (starts[i] - starts[i - 1]))
     return found
+
+
+def renumber(const position[::1] indices, Py_ssize_t width, position[::1] out):
+    """Return the indices that occur, in order, and write each one's place among those. They must have been checked."""
+    cdef Py_ssize_t j, k, count = 0, work = 0
+    cdef position[::1] place = new_positions(width, first_of(indices))
+    used = new_vector(width, cnp.NPY_INTP)
+    cdef Py_ssize_t[::1] index = used
+    require(out.shape[0] == indices.shape[0])
+    with nogil:
+        for k in range(indices.shape[0]):
+            place[indices[k]] = 1
+            pause(&work, WIDE_WORK)
+        for j in range(width):
+            index[count] = j
+            place[j], count = count, count + place[j]
+        for k in range(indices.shape[0]):
+            out[k] = place[indices[k]]
+            pause(&work, WIDE_WORK)
+    return used[:count]
 
 
 def check_indices(const position[::1] starts, const position[::1] indices, Py_ssize_t width):

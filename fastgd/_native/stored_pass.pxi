@@ -19,14 +19,6 @@ cdef void add_squares(
         totals[i & (lanes - 1)] += lane(sums, i)
 
 
-cdef inline inlined copy_every(
-    const Py_ssize_t step, const double* values, Py_ssize_t count, double* out
-) noexcept nogil:
-    cdef Py_ssize_t j
-    for j in range(count):
-        out[j] = values[j * step]
-
-
 cdef class Multiplier(Hand):
     """Takes the targets in pairs, or one alone. A subclass for each format multiplies the entries."""
 
@@ -41,6 +33,7 @@ cdef class Multiplier(Hand):
     cdef Py_ssize_t top  # the row of X at which the panel's block begins
     cdef Py_ssize_t targets, lanes, pairs, pitch
     cdef bint is_long, has_run, is_broken, single
+    cdef bint is_filled  # whether the cells have this run's slopes
     cdef double[::1] cells  # for each pair, those of Multiplying
     cdef Py_ssize_t step  # from one column's cells to the next
 
@@ -63,14 +56,12 @@ cdef class Multiplier(Hand):
         self.sums = self.task_sums + task * self.targets * self.pitch
         for k in range(self.targets):
             memset(self.sums + k * self.pitch, 0, 4 * sizeof(double))
-        for k in range(self.pairs):
+        for k in range(0 if self.is_filled else self.pairs):
             self.fill_cells(k)
+        self.is_filled = True
         self.multiply(start, stop)
-        for k in range(self.targets if self.wanted == LOSS_AND_GRADIENT else 0):
-            if self.lanes == 1:  # apart, so that the compiler vectorises both
-                copy_every(2, self.cells_of(0) + 1, self.p, self.sums + 2)
-            else:
-                copy_every(4, self.cells_of(k // 2) + 2 + k % 2, self.p, self.sums + k * self.pitch + 2)
+        for k in range(self.pairs if self.wanted == LOSS_AND_GRADIENT else 0):
+            self.move_gradient(k)
         return 0
 
     cdef inline double* cells_of(self, Py_ssize_t pair) noexcept nogil:
@@ -92,6 +83,20 @@ cdef class Multiplier(Hand):
         else:
             for j in range(self.p):
                 cells[j] = first[j] * factor[j]
+
+    cdef void move_gradient(self, Py_ssize_t pair) noexcept nogil:
+        """Move it from the cells to this task's sums, which leaves the cells ready for the next task."""
+        cdef Py_ssize_t j
+        cdef double* cells = self.cells_of(pair)
+        cdef double* first = self.sums + 2 * pair * self.pitch + 2
+        cdef double* second = self.sums + min(2 * pair + 1, self.targets - 1) * self.pitch + 2
+        if self.lanes == 1:
+            for j in range(self.p):
+                first[j], cells[2 * j + 1] = cells[2 * j + 1], 0
+        else:
+            for j in range(self.p):
+                second[j], first[j] = cells[4 * j + 3], cells[4 * j + 2]
+                cells[4 * j + 2] = cells[4 * j + 3] = 0
 
     cdef void add_offsets(self, Py_ssize_t pair, double* residuals) noexcept nogil:
         """Add the intercepts less y, for the panel's rows."""

@@ -4,6 +4,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from fastgd._native import kernel
 from fastgd._native.wide import Floats, Wide
 from fastgd._solvers.problem import Problem
 from fastgd._sources.basis import Basis, exponent_of
@@ -30,7 +31,7 @@ class Coordinates:
 
     def to_theta(self, point: Floats) -> Floats:
         theta = np.zeros((*point.shape[:-1], 1 + len(self.spread)))
-        theta[..., self.first :] = np.ldexp(point, self.y_exponent)
+        theta[..., self.first :] = kernel.times_two_to(point, self.y_exponent)
         theta[..., 1:] /= self.spread
         theta[..., 0] -= (theta[..., 1:] * self.centre).sum(axis=-1)
         return theta
@@ -50,7 +51,7 @@ class Coordinates:
             np.concatenate([exponent, np.zeros(targets, np.intc) + np.ravel(self.y_exponent)], dtype=np.intc),
             weight_exponent,
         )
-        return basis, np.concatenate([[1], 1 / np.ldexp(self.spread, -exponent)])[self.first :]
+        return basis, np.concatenate([[1], 1 / kernel.times_two_to(self.spread, -exponent)])[self.first :]
 
     def penalties(self, problem: Problem, targets: int, root_weight: float) -> Floats:
         """Return what each squared coordinate adds to J."""
@@ -131,7 +132,6 @@ class OnRows:
         self._weight = np.ldexp(extent.scaled_weight, 2 * (extent.weight_exponent - weight_exponent))
         self._gains = self._factors * (2 / self._weight)
         self.stiffness = 2 * coordinates.penalties(problem, np.size(problem.alpha), extent.root_weight)
-        self._is_penalised = bool(np.any(problem.alpha))
 
     def measure(self, point: Floats) -> tuple[float, Floats]:
         squares, slope = self._pass(self._rows, self._basis, point)
@@ -145,10 +145,8 @@ class OnRows:
         if centre is not None:
             theta[:, 0] -= np.einsum("tj,j->t", theta, centre)
         squares, products = rows.gradient(theta, basis)
-        slope = (products if centre is None else products - products[:, :1] * centre) * self._gains
-        if self._is_penalised:
-            slope += np.multiply(self.stiffness, point, out=theta)
-        return squares, slope
+        sums = products if centre is None else products - products[:, :1] * centre
+        return squares, kernel.scale_and_pull(sums, self._gains, self.stiffness, np.ascontiguousarray(point))
 
 
 def _can_scale_theta_instead(coordinates: Coordinates, extent: Extent) -> bool:
@@ -180,10 +178,10 @@ def scaled_coordinates(extent: Extent, slopes: int, scaling: str | None, problem
             raise ValueError(X_OVERFLOWS)
         return Coordinates(np.zeros(slopes), np.ones(slopes), 0, fit_intercept)
     mean, std = extent.mean[:slopes], extent.std[:slopes]
-    size = std if fit_intercept else np.hypot(mean, std)
+    size = std if fit_intercept else kernel.length_of(mean, std)
     spread = size if scaling == "std" else extent.range[:slopes]
     if alpha := np.max(problem.alpha):
-        spread = np.hypot(spread, np.sqrt(alpha) / extent.root_weight)
+        spread = kernel.length_of(spread, np.sqrt(alpha) / extent.root_weight)
     spread = np.where(spread > 0, spread, np.where(mean != 0, abs(mean), 1))
     return Coordinates(mean * fit_intercept, spread, y_exponent(extent, slopes), fit_intercept)
 

@@ -23,6 +23,7 @@ LEAST_SHARE = 1e-8  # of that size, however large y's offset: float64 steps can 
 LARGE, SMALL, LARGE_WHEN_WIDE, SMALL_WHEN_WIDE = 2.0**4, 2.0**-6, 2.0**8, 2.0**-16
 # Each tied column costs as much as a target. More than a few must spare a direct solve, and keep to so many values.
 FEW_TIED, MOST_TIED, TIED_VALUES = 16, 64, 2**22
+SAMPLE_COLUMNS = 8192  # at most, from which the usual range is found
 NONE_TIED = np.empty(0, np.intp)
 
 
@@ -60,7 +61,8 @@ class Search:
 
     @functools.cached_property
     def usual_range(self) -> float:
-        return float(np.median(self.ranges[self.varies])) if self.varies.any() else 1.0
+        ranges = self.ranges[self.varies]
+        return float(np.median(ranges[:: len(ranges) // SAMPLE_COLUMNS + 1])) if len(ranges) else 1.0
 
     def tolerance_with(self, tied: Array) -> float:
         return min(self.tolerance, TIED_TOLERANCE) if len(tied) else self.tolerance

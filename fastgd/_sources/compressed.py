@@ -13,8 +13,6 @@ from fastgd._sources.table import FLOAT64, Array
 MOST_EDGES = 24  # remembered of a CSC matrix, since each thread's next block begins where its last one ended
 PACKED_ENTRIES, PACKED_SHARE = 8, 0.8  # entries a column, and the share of columns in use, under which packing pays
 
-Stored = tuple[Array, Array, Array]  # where each row starts, the entries' columns, and their values
-
 
 class Compressed:
     """Any other format, and CSC with unsorted indices, is first converted to CSR."""
@@ -47,18 +45,15 @@ class Compressed:
         """Return the columns that have entries and a matrix of those, if the others would be much of a pass's work."""
         if not self.is_csr or len(self._indices) > PACKED_ENTRIES * self.n_columns:
             return None
-        is_used = np.zeros(self.n_columns, bool)
-        for step in self.steps(slice(0, self.n_rows)):
-            starts = self._row_starts(step)
-            is_used[self._indices[starts[0] : starts[-1]]] = True
-        (used,), place = is_used.nonzero(), np.empty(self.n_columns, self._indices.dtype)
+        self._row_starts(slice(0, self.n_rows))
+        used = kernel.renumber(self._indices, self.n_columns, places := np.empty_like(self._indices))
         if not 0 < len(used) < PACKED_SHARE * self.n_columns:
             return None
-        place[used] = np.arange(len(used))
-        return used, self._rebuilt(self._values, place.take(self._indices), len(used))
+        return used, self._rebuilt(self._values, places, len(used))
 
-    def transposed(self) -> Compressed:
-        return Compressed(self._rebuilt(self._values, self._indices, self.n_columns).T)
+    def flipped(self) -> Any:
+        """Return the transpose, which shares the entries."""
+        return self._rebuilt(self._values, self._indices, self.n_columns).T
 
     def _rebuilt(self, values: Array, indices: Array, n_columns: int) -> Any:
         return type(self._matrix)((values[: len(indices)], indices, self._starts.copy()), (self.n_rows, n_columns))
@@ -125,14 +120,14 @@ class Compressed:
             self._edges = {}
         self._edges[row] = edge
 
-    def by_rows(self, rows: slice) -> Stored:
+    def by_rows(self, rows: slice) -> kernel.Entries:
         """Return the rows as CSR, in float64."""
         if self.is_csr:
             starts = self._row_starts(rows)
             places = slice(starts[0], starts[-1])
-            return starts, self._indices[places], np.asarray(self._values[places], FLOAT64)
+            return kernel.Entries(starts, self._indices[places], np.asarray(self._values[places], FLOAT64))
         columns = self._edge(rows.start), self._starts[1:], self._indices, kernel.Values(self._values)
-        stored, edge = kernel.gather_rows(*columns, rows.start, rows.stop)
+        stored = kernel.gather_rows(*columns, rows.start, rows.stop, edge := np.empty_like(self._starts[1:]))
         self._remember(rows.stop, edge)
         return stored
 
@@ -143,9 +138,9 @@ class Compressed:
         return dense_columns(self.by_rows(slice(start, stop)), np.ones(self.n_columns, bool))
 
 
-def dense_columns(stored: Stored, is_chosen: Array) -> Floats:
+def dense_columns(stored: kernel.Entries, is_chosen: Array) -> Floats:
     (chosen,) = is_chosen.nonzero()
-    out = np.zeros((len(stored[0]) - 1, len(chosen)))
+    out = np.zeros((len(stored.starts) - 1, len(chosen)))
     if len(chosen):
         place = np.full(len(is_chosen), -1)
         place[chosen] = np.arange(len(chosen))

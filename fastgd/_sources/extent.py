@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastgd._native import kernel
 from fastgd._native.wide import Floats
 from fastgd._sources.faults import no_weight
 from fastgd._sources.rows import Rows
@@ -48,5 +49,5 @@ def measure_extent(rows: Rows) -> Extent:
     if weight == 0:
         raise no_weight()
     std = np.sqrt(np.maximum(variance, 0)) * (most > least)
-    offset, std, span = np.ldexp([mean, std, most - least], basis.exponent)
+    offset, std, span = kernel.times_two_to([mean, std, most - least], basis.exponent)
     return Extent(weight, basis.shift, offset, std, span, basis.weight_exponent)

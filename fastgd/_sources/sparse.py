@@ -16,7 +16,6 @@ from fastgd._sources.threads import add_up, split
 
 EXTENT_ROWS = 2**20  # in one task: longer float64 sums leave more rounding
 SAMPLE_ENTRIES = 2**21  # from which the basis is guessed, at most: Ctrl-C waits for them
-FAR = 1e3  # spreads from zero, at which a column's shift would cancel if it were taken out after the sums
 
 
 class _Prepared(NamedTuple):
@@ -39,7 +38,7 @@ class _SparseTable(Table):
     def transposed(self, rows: Array | None) -> Table:
         if self.n_rows * self.n_columns <= SMALL_WIDE:
             return super().transposed(rows)
-        flipped, chosen = self._matrix.transposed(), np.arange(self.n_rows) if rows is None else rows
+        flipped, chosen = Compressed(self._matrix.flipped()), np.arange(self.n_rows) if rows is None else rows
         return Table(
             [Lazy(lambda columns: flipped.dense(columns)[:, chosen])], self.n_columns, len(chosen), self.dtypes
         )
@@ -52,7 +51,7 @@ class SparseRows(Rows):
 
     def __init__(self, matrix: Any, y: Table | None, weights: Array | None, n_jobs: int | None) -> None:
         self.matrix = Compressed(matrix)
-        self._is_full: Array | bool = False  # which columns have an entry in every row, once column_sums has seen
+        self._is_full = np.zeros(matrix.shape[1], bool)  # whether it has an entry in every row, once column_sums knows
         self._last: _Prepared | None = None
         super().__init__(_SparseTable(self.matrix, matrix.dtype), y, weights, n_jobs)
 
@@ -70,7 +69,7 @@ class SparseRows(Rows):
             return self._survey(sample, recipes)
         stored = self.matrix.by_rows(sample)
         is_full = np.ones(p + self.n_targets, bool)
-        is_full[:p] = 2 * np.bincount(stored[1], minlength=p) > sample.stop
+        is_full[:p] = 2 * np.bincount(stored.columns, minlength=p) > sample.stop
         full = dense_columns(stored, is_full[:p])
         shift, exponent, *_ = Basis.plain(len(is_full))
         shift[is_full], exponent[is_full], weight_exponent = kernel.survey(
@@ -104,6 +103,10 @@ class SparseRows(Rows):
             self.require_finite()  # while the columns have the user's numbers
         return packed[0], SparseRows(packed[1], self.y, self.weights, self.n_jobs)
 
+    def transposed(self) -> SparseRows:
+        """Return the columns as CSR rows: a copy, unless they are CSC. The indices must have been checked."""
+        return SparseRows(self.matrix.flipped().tocsr(), None, None, self.n_jobs)
+
     def _weighed(self, basis: Basis | None) -> Rows:
         """Entries cannot be masked where they lie, so this is a copy."""
         assert self.weights is not None
@@ -113,20 +116,11 @@ class SparseRows(Rows):
         rows._is_full = self._is_full
         return rows
 
-    def _reading(self, basis: Basis | None) -> tuple[Floats, Floats, Floats | None]:
-        """Return a basis as `kernel.StoredPass` takes it."""
-        p = self.X.n_columns
-        if basis is None:
-            return np.ones(p), np.zeros(p), None
-        factor, shift = np.ldexp(1.0, -basis.exponent[:p]), basis.shift[:p]
-        far = shift * (self._is_full & (abs(shift) * factor > FAR))
-        return factor, (far - shift) * factor, far if far.any() else None
-
     def _prepare(self, wanted: int, targets: int, basis: Basis | None, rows: slice, n_jobs: int | None) -> Any:
         height, of_y = min(kernel.SPARSE_HEIGHT, self.n_rows), basis and basis.select(slice(self.X.n_columns, None))
         make_panel = functools.partial(kernel.Panel, 0, self.n_targets, height, of_y)
-        block, reading = self.block_with([], rows), self._reading(basis)
-        return kernel.StoredPass(wanted, self.matrix.arrays, rows, make_panel, block, targets, reading, n_jobs)
+        block, basis, is_full = self.block_with([], rows), basis or Basis.plain(self.X.n_columns), self._is_full
+        return kernel.StoredPass(wanted, self.matrix.arrays, rows, make_panel, block, targets, basis, is_full, n_jobs)
 
     def _pass(self, wanted: int, theta: Floats, basis: Basis | None, other: Array | None = None) -> Floats:
         """theta may have more rows than there are targets. Those are then zeros."""
@@ -157,7 +151,7 @@ class SparseRows(Rows):
         if basis.recipes is not None:
             return super()._column_sums(basis)
         p = self.X.n_columns
-        factor = np.ldexp(1.0, -basis.exponent[:p])
+        factor = kernel.times_two_to(1.0, -basis.exponent[:p])
         zero = -basis.shift[:p] * factor
 
         def work(task: slice) -> Floats:

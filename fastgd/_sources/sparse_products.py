@@ -7,7 +7,7 @@ import numpy as np
 from fastgd._native import kernel
 from fastgd._native.wide import Pairs
 from fastgd._sources.basis import Basis
-from fastgd._sources.compressed import Stored, dense_columns
+from fastgd._sources.compressed import dense_columns
 from fastgd._sources.products import Products
 from fastgd._sources.rows import Block
 from fastgd._sources.sparse import SparseRows
@@ -34,9 +34,9 @@ class _Sums:
         if exactly:
             self.half = np.zeros((size, size), np.complex128)
 
-    def add_block(self, block: Block, stored: Stored, basis: Basis) -> None:
+    def add_block(self, block: Block, stored: kernel.Entries, basis: Basis) -> None:
         """Add some rows, whose full columns are in the block and the basis."""
-        growth = kernel.whole_total(stored[2]) if self.is_exact and block[2] is None else math.inf
+        growth = kernel.whole_total(stored.values) if self.is_exact and block[2] is None else math.inf
         self.is_exact = self._floats is None or growth <= WHOLE_TOTAL
         (rows, variables), width = block[0][0].shape, len(self.corner)
 
