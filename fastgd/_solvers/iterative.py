@@ -6,16 +6,18 @@ columns keep the user's units, except for those far from the rest.
 """
 
 import math
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
 from fastgd._native import kernel
 from fastgd._native.wide import Floats
 from fastgd._solvers.lost import lost_notices
-from fastgd._solvers.objective import OnRows
 from fastgd._solvers.one_hot import FlatDirections, find_sets
 from fastgd._solvers.problem import Problem, Solution
 from fastgd._solvers.search import NONE_TIED, Limits, Search
+from fastgd._solvers.sparse_dual import approach
 from fastgd._solvers.tied import release
 from fastgd._solvers.unscaled import in_users_units
 from fastgd._sources.sparse import SparseRows
@@ -26,6 +28,15 @@ FLAT = 1e-6  # of a standardised column's curvature; along a direction with less
 ACCURACY = 1e-8  # of the standardised slopes, along the direction that curves least
 ASSURED = 1e-4  # of that curvature: if the penalty alone gives so much, a probe would cost more than it could save
 TIE = 1e-3  # of a standardised column's curvature, that is added to a tied one's: well above what is flat
+
+
+class _Goal(NamedTuple):
+    first: Floats  # for each point, the squared gradient that the tolerance refers to
+    tolerance: float
+    assured: float | None  # the least curvature, unless a probe must find it
+
+    def shrinkage(self, flattest: float) -> float:
+        return min(self.tolerance, ACCURACY * flattest)
 
 
 def solve_iteratively(rows: SparseRows, problem: Problem, limits: Limits) -> Solution:
@@ -69,7 +80,7 @@ def standardised(search: Search, tied: Array = NONE_TIED) -> Solution | None:
     rows, problem, p = search.rows, search.problem, len(search.ranges)
     spread, metric, alpha = search.standard.spread, None, np.min(problem.alpha)
     if search.is_wide:
-        spread = np.hypot(spread, search.usual_range * math.sqrt(rows.matrix.row_entries / rows.n_rows))
+        spread = kernel.length_of(spread, search.usual_range * math.sqrt(rows.matrix.row_entries / rows.n_rows))
         metric = search.metric(spread)
     widest = spread.max(where=search.varies, initial=0)
     assured = (np.sqrt(alpha) / search.extent.root_weight / widest) ** 2 if widest else 1.0
@@ -79,12 +90,24 @@ def standardised(search: Search, tied: Array = NONE_TIED) -> Solution | None:
     sets = find_sets(rows, search.extent) if problem.fit_intercept else np.zeros(p, np.intp)
     known = FlatDirections(sets, coordinates.spread)
     objective, point = search.pose(coordinates, tied, TIE, probe, alpha)
-    slope = objective.measure(known.shortest(point := known.removed(point)))[1]
-    slope[rows.n_targets + np.arange(len(tied)), tied - p] -= 2 * TIE
-    tolerance = search.tolerance_with(tied)
-    if not (
-        count := _settle(search, objective, known, point, slope, metric, None if needs_probe else assured, tolerance)
-    ):
+    point, tolerance, taken = known.removed(point), search.tolerance_with(tied), 0
+    shares = np.append(search.share, np.ones(len(point) - rows.n_targets))
+
+    def set_out() -> kernel.Conjugate:
+        slope = objective.measure(known.shortest(point))[1]
+        slope[rows.n_targets + np.arange(len(tied)), tied - p] -= 2 * TIE
+        return kernel.Conjugate(point, slope, min(tolerance, ACCURACY * FLAT) / 2 * shares, metric, 0)
+
+    def curve(direction: Floats) -> Floats:
+        """J is taken at the shortest slopes, so that the known directions cost no steps, even under a penalty."""
+        return objective.curve(known.shortest(direction) if search.root_penalty else direction)
+
+    steps = set_out()
+    goal = _Goal(shares**2 * steps.gradient_squares, tolerance, None if needs_probe else assured)
+    if not (needs_probe or len(tied)) and (near := approach(search, goal.shrinkage(assured) * shares)):
+        point[:, -p:], taken = near.slopes * spread * search.varies, near.steps
+        steps = set_out()
+    if (count := _settle(steps, curve, point, goal, range(taken, search.most_steps + 1))) is None:
         return None
     point, responses = np.split(known.shortest(point), np.cumsum([rows.n_targets, len(tied)]))[:2]
     if not release(point, responses, tied - p, (search.root_penalty / spread[tied]) ** 2 / TIE):
@@ -99,30 +122,16 @@ def _standardised_and_tied(search: Search) -> Solution | None:
 
 
 def _settle(
-    search: Search,
-    objective: OnRows,
-    known: FlatDirections,
-    point: Floats,
-    slope: Floats,
-    metric: Floats | None,
-    assured: float | None,
-    tolerance: float,
-) -> int:
-    """Move the points to their optimum and any probe, which is last, to zero. Return the steps, or 0 on failure.
-
-    J is taken at the shortest slopes, so that the known directions cost no steps, even under a penalty. There is a
-    probe unless the least curvature is `assured`.
-    """
-    shares, has_probe = np.append(search.share, np.ones(len(point) - len(search.share))), assured is None
-    steps = kernel.Conjugate(point, slope, min(tolerance, ACCURACY * FLAT) / 2 * shares, metric, 0)
-    squares, is_penalised = steps.gradient_squares[: len(point) - has_probe], np.any(search.problem.alpha)
-    first, flattest = shares[: len(squares)] ** 2 * squares, assured or 1.0
-    for count in range(1, search.most_steps + 1):
-        change = steps.step(objective.curve(known.shortest(steps.direction) if is_penalised else steps.direction))
+    steps: kernel.Conjugate, curve: Callable[[Floats], Floats], point: Floats, goal: _Goal, counts: range
+) -> int | None:
+    """Move the points to their optimum and any probe, which is last, to zero. Return the count, or None on failure."""
+    has_probe, flattest = goal.assured is None, goal.assured or 1.0
+    squares, first = (values[: len(point) - has_probe] for values in (steps.gradient_squares, goal.first))
+    for count in counts:
         if has_probe and (left := kernel.inner_product(point[-1], point[-1])) > PROBE_LEFT**2:
             flattest = min(flattest, kernel.inner_product(point[-1], steps.gradient[-1]) / (2 * left))
-        elif (squares <= min(tolerance, ACCURACY * flattest) ** 2 * first).all():
+        elif (squares <= goal.shrinkage(flattest) ** 2 * first).all():
             return count
-        if change is None or flattest < FLAT:
+        if count == counts[-1] or flattest < FLAT or steps.step(curve(steps.direction)) is None:
             break
-    return 0
+    return None

@@ -8,7 +8,7 @@ from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
 from fastgd import LinearRegression, Ridge
-from fastgd._solvers import iterative, routes, search
+from fastgd._solvers import iterative, routes, search, sparse_dual
 from fastgd._solvers.one_hot import find_sets
 from fastgd._sources.extent import measure_extent
 from fastgd._sources.reading import read_rows
@@ -72,6 +72,32 @@ def test_wide_counts_of_words_take_fewer_steps_than_there_are_rows(alpha):
     model = Ridge(alpha).fit(sparse.csr_array(X), y)
     assert model.n_iter_ < 400
     assert theta_error(model._theta, Ridge(alpha).fit(X, y)._theta, X, y) < 1e-8
+
+
+def scattered_rows(rng, n=300, p=4000):
+    """Rows of very uneven length, which seldom meet."""
+    sizes = rng.uniform(0.3, 3, (n, 1))
+    return rng.normal(size=(n, p)) * sizes * (rng.random((n, p)) < 10 / p), rng.normal(50, 1, (n, 3))
+
+
+@pytest.mark.parametrize("store", [sparse.csr_array, sparse.csc_array])
+@pytest.mark.parametrize("alpha", [0.1, [0.1, 1, 30]], ids=str)
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("is_weighted", [False, True])
+def test_wide_scattered_rows_take_few_steps(store, alpha, fit_intercept, is_weighted):
+    rng = np.random.default_rng(12)
+    (X, y), weights = scattered_rows(rng), rng.integers(0, 4, 300) if is_weighted else None
+    model, dense = (Ridge(alpha, fit_intercept=fit_intercept).fit(held, y, weights) for held in (store(X), X))
+    assert model.n_iter_ < 50
+    for theta, expected, target in zip(model._theta, dense._theta, y.T, strict=True):
+        assert theta_error(theta, expected, X, target) < 1e-8
+
+
+def test_a_poor_head_start_is_made_good(monkeypatch):
+    monkeypatch.setattr(sparse_dual, "SURPLUS", 1e-8)
+    X, y = scattered_rows(np.random.default_rng(13))
+    model, dense = (Ridge().fit(held, y[:, 0]) for held in (sparse.csr_array(X), X))
+    assert theta_error(model._theta, dense._theta, X, y[:, 0]) < 1e-8
 
 
 @pytest.mark.parametrize("value", [0, 0.1, 1e12 / 3])
