@@ -109,7 +109,7 @@ cdef class Cholesky:
             if i and i % 4 == 0:
                 subtract_products(row, earlier + top * STRIP + i, own + top * STRIP, i)
             for k in range(top + i - i % 4, top + i):
-                add_scaled(row, -earlier[k * STRIP + i], own + k * STRIP, STRIP)
+                subtract_multiple(row, earlier[k * STRIP + i], own + k * STRIP)
             if top == left:
                 self.judge(top + i, row[i])
             scale_past(top + i - left, row, self.inverse[top + i])
@@ -118,8 +118,11 @@ cdef class Cholesky:
         cdef const wide* row = wide_row(self.gram, i) + left
         cdef const double* scales = self.scale + left
         cdef double scale = self.scale[i]
-        cdef Py_ssize_t j
-        for j in range(min(<int>STRIP, self.gram.shape[0] - left)):
+        cdef Py_ssize_t j = 0, count = min(<int>STRIP, self.gram.shape[0] - left)
+        while j + LANES <= count:
+            store(out + j, load_evens(&row[j].high) * splat(scale) * load(scales + j))
+            j += LANES
+        for j in range(j, count):
             out[j] = row[j].high * scale * scales[j]
 
     cdef inline void judge(self, Py_ssize_t j, double unexplained) noexcept nogil:

@@ -73,10 +73,11 @@ cdef inline void add_exact_matmul(const Lines* X, bint transposed, Split v, Spli
 
 cdef void turn_window(const Lines* X, double* columns, Py_ssize_t pitch) noexcept nogil:
     """Copy a window whose lines are rows into columns."""
-    cdef const char* top = line_start(X, 0)
+    cdef Run run = Run(line_start(X, 0), X.stride, X.columns, 4 if X.single else 8, 0, b"f")
+    cdef Affine unchanged[SHORT_LINE]
+    cdef Ahead nothing
     cdef Py_ssize_t j
+    memset(&nothing, 0, sizeof(nothing))
     for j in range(X.columns):
-        if X.single:
-            copy_column(<const float*>top + j, X.stride // 4, 0, X.rows, Affine(1, 0), columns + j * pitch)
-        else:
-            copy_column(<const double*>top + j, X.stride // 8, 0, X.rows, Affine(1, 0), columns + j * pitch)
+        unchanged[j] = Affine(1, 0)
+    copy_run(run, 0, X.rows, unchanged, columns, pitch, &nothing)

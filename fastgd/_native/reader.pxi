@@ -31,15 +31,16 @@ def reads_in_place(parts):
     return True
 
 
-def plain_columns(X, y):
+def plain_columns(X, y, bint may_be_single=False):
     """Return the columns of a float64 matrix that has rows, and a float64 vector to match. For all else, return 0."""
     if not (cnp.PyArray_CheckExact(X) and cnp.PyArray_CheckExact(y)):
         return 0
     cdef cnp.ndarray matrix = <cnp.ndarray>X, vector = <cnp.ndarray>y
     if not (matrix.ndim == 2 and vector.ndim == 1 and 0 < matrix.shape[0] == vector.shape[0]):
         return 0
-    if not cnp.PyArray_TYPE(matrix) == cnp.PyArray_TYPE(vector) == cnp.NPY_DOUBLE:
-        return 0
+    for array in matrix, vector:
+        if not (cnp.PyArray_TYPE(array) == cnp.NPY_DOUBLE or may_be_single and is_single(array)):
+            return 0
     return matrix.shape[1] if is_native(matrix) and is_native(vector) else 0
 
 

@@ -45,6 +45,7 @@ static inline vec upper(vec best, vec x) { return blend((mask)(x > best), x, bes
 #define multiply_add_quad multiply_add_one
 #endif
 #define quad_of(a, b, c, d) ((quad){a, b, c, d})
+#define store_quad(to, v) (*(quad *)(to) = (v))
 #define first_lane(v) ((v)[0])
 
 /* Two float32 in the place of each double. A cast between the two types keeps the bits. */
@@ -118,6 +119,7 @@ DEFINE_EXCESS(excesses, vec)
 
 /* A vector's worth, or four, of adjacent numbers of any type, as doubles. */
 #define load_lanes(from) ({ vec v; for (int k = 0; k < LANES; k++) v[k] = (from)[k]; v; })
+#define load_evens(from) ({ vec v; for (int k = 0; k < LANES; k++) v[k] = (from)[2 * k]; v; })
 #define load_quad(from) ((quad){(double)(from)[0], (double)(from)[1], (double)(from)[2], (double)(from)[3]})
 
 /* transpose: LANES rows of four numbers become four columns. add_totals: out[k] += the sum of v[k]'s lanes.

@@ -10,9 +10,8 @@ from fastgd._native import kernel
 from fastgd._sources.arrays import not_real, read_array
 from fastgd._sources.rows import Rows
 from fastgd._sources.sparse import SparseRows
-from fastgd._sources.table import FLOAT64, Array, Reader, SparseFrame, Table
+from fastgd._sources.table import Array, Reader, SparseFrame, Table
 
-_PLAIN = (FLOAT64,)
 _READERS: dict[type, Reader] = {}  # for each class seen so far, since choosing takes longer than a small fit
 
 
@@ -46,8 +45,8 @@ def read_rows(
     X: Any, y: Any = None, weights: Any = None, n_jobs: int | None = None, *, may_be_empty: bool = False
 ) -> Rows:
     """Check all that needs no pass over the values. The passes themselves notice NaN, infinity and negative weights."""
-    if weights is None and (p := kernel.plain_columns(X, y)):  # the usual case, in a third of the time
-        return Rows(Table([X], len(X), p, _PLAIN), Table([y], len(y), 1, _PLAIN, None, True), None, n_jobs)
+    if weights is None and (p := kernel.plain_columns(X, y, True)):  # the usual case, in a third of the time
+        return Rows(Table([X], len(X), p, (X.dtype,)), Table([y], len(y), 1, (y.dtype,), None, True), None, n_jobs)
     y = None if y is None else read_table(y, "y")
     if (read := _reader_of(X)) is _refuse_sparse:
         rows: Rows = SparseRows(_checked_sparse(X), y, None, n_jobs)
