@@ -14,7 +14,7 @@ import numpy as np
 from inputs import Case
 from scipy import sparse
 from sklearn import linear_model
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import PolynomialFeatures, StandardScaler
 
 import fastgd
@@ -225,6 +225,8 @@ CALLS: dict[str, dict[str, Contestant]] = {
 
 def agrees(call: str, case: Case, answer: Any, ours: Any) -> bool:
     """Tell whether a peer's answer is near enough to fastgd's for its time to count."""
+    if call == "fit_gd" and isinstance(answer, Pipeline):  # SGDRegressor is never near, but may stop early by diverging
+        return bool(answer.score(_terms(case, case.X), case.y) > 0)
     if call not in ("fit", "fit_normal"):
         return True
     terms = _terms(case, case.values[:2000])

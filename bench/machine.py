@@ -13,6 +13,7 @@ from scipy import sparse
 
 NEAR_THE_LIMIT = 0.75
 TINY = 1e-4  # seconds; where a peer takes less, matching it is the target
+MANY_FLOPS = 1e9  # from here it is worth measuring gemm's rate afresh, since that drifts too
 PACKAGES = "numpy scipy scikit-learn scikit-learn-intelex glum polars-ds statsmodels dask dask-ml"
 
 
@@ -53,10 +54,12 @@ def bytes_per_second() -> float:
     return values.nbytes / best_time(lambda: values @ values[0], 0.1)
 
 
-@functools.cache
 def flops_per_second() -> float:
     a, b, out = np.ones((3, 2000, 2000))
     return 2 * 2000**3 / best_time(lambda: np.matmul(a, b, out=out), 1)
+
+
+_first_flops_per_second = functools.cache(flops_per_second)
 
 
 def limit(call: str, case: Case) -> float:
@@ -66,7 +69,8 @@ def limit(call: str, case: Case) -> float:
         return reading
     if call in ("predict one row", "import"):
         return 0
-    return max(reading, n * p * min(n, p) / flops_per_second())
+    flops = n * p * min(n, p)
+    return max(reading, flops / (flops_per_second() if flops > MANY_FLOPS else _first_flops_per_second()))
 
 
 def describe() -> str:

@@ -29,6 +29,7 @@ from fastgd import _native
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 MOST_VALUES, MOST_FLOPS = 4e7, 3e10  # keep the slowest peer to seconds
 SLOW_PEERS = {"glum", "lstsq", "polyfit"}  # never the fastest where a fit takes long, so they race on small inputs only
+CLOSE = 1.6  # a ratio of times that the machine's noise could turn round
 USUAL = ["reference", "scikit-learn", "scikit-learn Ridge", "SGDRegressor"]  # the first that races is "the same call"
 
 COLUMNS = [inputs.plain, inputs.correlated, inputs.skewed, inputs.offset, inputs.one_hot]
@@ -67,6 +68,9 @@ EDGES = [
     ((1001, 178), (1001, 179)),
     ((256, 2048), (256, 2049)),
     ((601, 1202), (601, 1203)),
+    ((30_001, 63), (30_001, 64)),
+    ((999, 200), (1000, 200)),
+    ((799, 400), (800, 400)),
 ]
 
 
@@ -92,7 +96,7 @@ class Result(NamedTuple):
 
 def race(call: str, name: str, case: Case) -> Result | None:
     warnings.simplefilter("ignore")  # each time, since a peer's import may turn its own back on
-    ours, times, best, limit = None, {}, math.inf, machine.limit(call, case)
+    ours, runs, times, best, limit = None, {}, {}, math.inf, machine.limit(call, case)
     for contestant, prepare in CALLS[call].items():
         if contestant in SLOW_PEERS and case.bytes > 1e6:
             continue
@@ -105,10 +109,15 @@ def race(call: str, name: str, case: Case) -> Result | None:
             continue  # the peer cannot take this input
         ours = answer if contestant == "fastgd" else ours
         if run and (contestant.startswith(("fastgd", "scikit-learn")) or agrees(call, case, answer, ours)):
+            runs[contestant] = run
             machine.settle()
             first = machine.best_time(run, 0, 1)
             times[contestant] = first if first > min(3 * best, 1) else min(first, machine.best_time(run, 0.06, 2))
             best = best if contestant == "fastgd" else min(best, times[contestant])
+    close = [contestant for contestant in times if 1 / CLOSE < times[contestant] / times["fastgd"] < CLOSE]
+    for contestant in close * 3 if len(close) > 1 else ():  # in turns, so that a slow spell does not decide
+        machine.settle()
+        times[contestant] = min(times[contestant], machine.best_time(runs[contestant], 0.06, 1))
     own = times.pop("fastgd")
     peer = min(times, key=times.get, default=None)
     usual = next((times[contestant] for contestant in USUAL if contestant in times), math.inf)
