@@ -19,7 +19,8 @@ AMPLIFICATION = 1e4  # of float64's rounding, into a coefficient: errors are the
 UNEXPLAINED = 1e-6  # of y; below it, the residual sum of squares would cancel
 STORED_LIMITS = 100, 1e-3  # the same two for stored entries, whose sums run on for longer, and so round more
 DEPENDENT_SHARE = 0.3  # of the columns; beyond it, summing everything again is the cheaper way
-RETRIES, SQUARE_RETRIES = 8, 3  # at setting columns aside, at the cost of a factor each; the second where that tells
+SQUARE_SHARE = 0.12  # the same for columns that all the others help explain, each of which costs more
+RETRIES, SQUARE_RETRIES = 8, 2  # at setting columns aside, each at the cost of a factor: for tall X, and for square
 SPREAD_OUT = 6  # times the typical column's part in the weakest direction: the most that chance gives any one
 MARGIN = 1.4  # on the amplification: more sets more columns aside, and less takes more retries
 STEADY = 1e-7  # the least eigenvalue of a factor that serves as well after the sums are mended
@@ -87,8 +88,8 @@ def _weak_columns(factor: Any, n_rows: int) -> list[int]:
     rows, of which any column that is set aside gives one more.
     """
     spare = max(n_rows - factor.rank, 0) + 2
-    count = math.ceil(spare * (math.sqrt(MARGIN * factor.amplification / AMPLIFICATION) - 1))
+    count = spare * (math.sqrt(MARGIN * factor.amplification / AMPLIFICATION) - 1)
     is_spread_out = factor.amplification * factor.smallest < SPREAD_OUT / math.sqrt(factor.rank)
-    if not (is_spread_out and n_rows < 2 * factor.rank and count < factor.rank * DEPENDENT_SHARE):
+    if not (is_spread_out and n_rows < 2 * factor.rank and count < factor.rank * SQUARE_SHARE):
         return [factor.weakest]
-    return [factor.weakest, *factor.passed_over(), *factor.kept().nonzero()[0][-count:].tolist()]
+    return [factor.weakest, *factor.passed_over(), *factor.kept().nonzero()[0][-math.ceil(count) :].tolist()]
