@@ -3,6 +3,7 @@
 
 cdef enum:
     LONG = 17  # entries; rows of so many or more share one loop
+    STREAMED = 24  # entries in a group's average row, from which it is faster read as it lies
 
 SPARSE_HEIGHT = SORTED_ROWS
 
@@ -16,6 +17,7 @@ cdef struct ByLength:
     size_t* begins[LONG + 1]
     size_t* ends[LONG + 1]
     Py_ssize_t ahead  # the next entry to ask memory for, in a later group: the processor cannot foresee this order
+    bint is_streamed  # whether all the rows count as long instead, and keep their own order
 
 
 cdef void sort_by_length(const position* starts, Py_ssize_t rows, ByLength* order) noexcept nogil:
@@ -27,6 +29,12 @@ cdef void sort_by_length(const position* starts, Py_ssize_t rows, ByLength* orde
     cdef size_t* end
     for length in range(LONG + 1):
         order.begins[length] = order.ends[length] = order.rows[length] + SORTED_ROWS // 2
+    order.ahead, order.is_streamed = starts[rows], starts[rows] - starts[0] >= STREAMED * rows
+    if order.is_streamed:
+        order.begins[LONG], order.ends[LONG] = order.rows[LONG], order.rows[LONG] + rows
+        for i in range(rows):
+            order.rows[LONG][i] = <size_t>starts[i] * SORTED_ROWS + i
+        return
     for i in range(rows * sizeof(position) // 64):
         prefetch(<const char*>(starts + rows) + 64 * (i + 1))
     for i in range(rows):  # apart, so that the compiler vectorises it
@@ -39,7 +47,6 @@ cdef void sort_by_length(const position* starts, Py_ssize_t rows, ByLength* orde
         begin[0], end[0] = keys[2 * i], keys[2 * i + 1]
         order.begins[length], order.ends[next_length] = begin, end + 1
     order.ends[0] -= rows % 2
-    order.ahead = starts[rows]
 
 
 cdef inline inlined take_rows_of_length(
@@ -60,7 +67,7 @@ cdef inline inlined take_rows_of_length(
             for k in range(length):
                 held_columns[k], held_entries[k] = column[k], entry[k]
             count, column, entry = length, held_columns, held_entries
-        for k in range(0, count, 16):
+        for k in range(0, 0 if length == LONG and order.is_streamed else count, 16):
             prefetch(values + ahead + k)
             prefetch(indices + ahead + k)
             if length > 8:
