@@ -202,7 +202,7 @@ class Burst(NamedTuple):
     stop: int
     sure_gain: float
 
-class BriefWalk(NamedTuple):
+class BriefWalk:
     point: Floats
     slope: Floats
     steps: int
@@ -237,6 +237,7 @@ def short_descent(X: Floats, y: Floats, options: Any, J: float, slope: Floats) -
 def measure_straying(
     block: Floats, roots: Floats | None, centre: Floats, dtype_eps: Floats, slack: float, furthest: Floats
 ) -> bool: ...
+def newtons_gain(products: Pairs, slope: Floats, least_pivot: float, n_jobs: int | None) -> float: ...
 def short_scale(table: _Array, by_range: bool) -> Floats | None: ...
 def short_spread(column: _Array, least: float) -> float | None: ...
 def short_pass(slopes: Any, X: Any, y: Any, intercept: Any, wanted: int, n_jobs: int | None = None) -> Any: ...

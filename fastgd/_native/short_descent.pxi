@@ -8,12 +8,23 @@ cdef enum:
 
 cdef double FASTEST_FALL = 1e5  # of J's change in a few steps, as far as it is worth hoping
 
-BriefWalk = namedtuple("BriefWalk", "point slope steps loss sure_gain stopped")  # all but the last as in `Walk`
+
+@cython.final
+@cython.no_gc
+cdef class BriefWalk:
+    """How a descent ended. All but the last are as in `Walk`."""
+
+    cdef readonly object point, slope, steps, loss, sure_gain, stopped
+
+    def __cinit__(self, point, slope, steps, loss, sure_gain, stopped):
+        self.point, self.slope, self.steps, self.loss = point, slope, steps, loss
+        self.sure_gain, self.stopped = sure_gain, stopped
 
 
 def short_descent(X, y, options, double J, cnp.ndarray slope):
     """Return a `BriefWalk` or None, given J and its slope at the start. A move, even of one coordinate, reads X."""
-    cdef cnp.ndarray point = options.initial_theta.copy(), flat = point[0], room = point.copy()
+    cdef cnp.ndarray point = cnp.PyArray_NewCopy(options.initial_theta, cnp.NPY_CORDER)
+    cdef cnp.ndarray flat = cnp.PyArray_Ravel(point, cnp.NPY_CORDER), room = cnp.PyArray_NewCopy(point, cnp.NPY_CORDER)
     cdef Py_ssize_t j, first, steps = 0, p = point.shape[1], count = 1 if options.method == "coordinate" else p
     cdef Py_ssize_t trial = min(TRIAL_VALUES // (p // count * (len(X) * p + PASS_VALUES)), TRIAL_STEPS)
     cdef double eta = options.eta, epsilon = options.epsilon, n_iters = options.n_iters
@@ -41,4 +52,18 @@ def short_descent(X, y, options, double J, cnp.ndarray slope):
             return None
     is_curved = after - before > 1e-3 * fabs(before)  # by more than the slopes' rounding could account for
     gain = min(after / (after - before) * after / 2, J) if is_curved else 0.0
-    return BriefWalk(point, slope.reshape(1, p), steps, J, gain, fabs(change) < epsilon)
+    memcpy(room.data, slope.data, p * sizeof(double))  # which has the point's shape
+    return BriefWalk(point, room, steps, J, gain, fabs(change) < epsilon)
+
+
+def newtons_gain(cnp.ndarray products, cnp.ndarray slope, double least_pivot, n_jobs):
+    """Return `Cholesky.gain` from products that begin with those of [1, X], or infinity if some underflowed."""
+    cdef Py_ssize_t j, width = len(products), size = 1 + cnp.PyArray_SIZE(slope)
+    cdef const wide* sums = <wide*>vector_data(products, cnp.NPY_CDOUBLE, width * width)
+    cdef Cholesky factor = Cholesky.__new__(Cholesky)
+    factor.prepare(borrow(products, SOME_PAIRS), size, least_pivot, (0,))
+    for j in range(1, size):
+        if not sums[j * width + j].high > 1e-290:
+            return INFINITY
+    factor.complete(n_jobs)
+    return factor.gain(slope)

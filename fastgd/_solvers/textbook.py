@@ -48,9 +48,11 @@ class AsGiven:
 
     def __init__(self, rows: Rows) -> None:
         assert rows.y is not None
-        self._rows, self._is_small = rows, type(rows) is Rows and rows.n_rows * rows.X.n_columns <= HELD_WHOLE
+        n, p = rows.n_rows, rows.X.n_columns
+        self._rows, self._is_small = rows, type(rows) is Rows and n * p <= HELD_WHOLE
+        self.is_brief = self._is_small and n * (p + 8) * (p + 8) <= BRIEF_PRODUCTS
         if self._is_small:
-            self._X, self._y, self._zeros = _whole(rows.X), _whole(rows.y), np.zeros(rows.n_rows)
+            self._X, self._y = _whole(rows.X), _whole(rows.y)
 
     def walk_briefly(self, options: Options) -> Any:
         """Return the end of a descent that a few steps finish, from one call to the kernel, and else None."""
@@ -60,6 +62,10 @@ class AsGiven:
         walk = kernel.short_descent(self._X, self._y, options, *start) if math.isfinite(start[0]) else None
         self._start = None if walk else start
         return walk
+
+    @functools.cached_property
+    def _zeros(self) -> Floats:
+        return np.zeros(self._rows.n_rows)
 
     @functools.cached_property
     def _without_y(self) -> Rows:
@@ -101,25 +107,18 @@ class AsGiven:
 
         With a stride over 1, only a sample of the rows counts. They curve J less than all do, so the gain is too large.
         """
-        rows, size = self._rows, 1 + slope.size
         sums = self._products(stride) if self.hessian is None else self._sums
-        if not min(sums.diagonal().real[1:size].tolist()) > 1e-290:  # lost to underflow
-            return math.inf
-        return kernel.Cholesky(sums, size, LEAST_PIVOT, rows.n_jobs, barred=[0]).gain(slope) * rows.n_rows
+        return kernel.newtons_gain(sums, slope, LEAST_PIVOT, self._rows.n_jobs) * self._rows.n_rows
 
     def _products(self, stride: int) -> Pairs:
         """Return those of [1, X, y] as they are, in float64."""
         rows, p = self._rows, self._rows.X.n_columns
-        if self._is_small and _is_brief(rows.n_rows, p):
+        if self.is_brief:
             return kernel.sum_block(([self._X], [self._y], None), rows.n_rows, 1, plain_basis(p + 1), rows.n_jobs)[0]
         if stride > 1:
             parts = rows.X.take(slice(0, None, stride))
             rows = Rows(Table(parts, len(parts[0]), p, rows.X.dtypes), None, None, rows.n_jobs)
         return float_products(rows, plain_basis(p + rows.n_targets)).sums
-
-
-def _is_brief(n: int, p: int) -> bool:
-    return n * (p + 8) ** 2 <= BRIEF_PRODUCTS
 
 
 def _whole(table: Table) -> Floats:
@@ -143,7 +142,7 @@ def hessian_cost(columns: int) -> float:
 def descend_as_given(rows: Rows, options: Options, optimum: Callable[[], Floats] | None) -> tuple[Floats, str | None]:
     """Return the last theta, and the warning if it falls short. Without an `optimum`, a shortfall is scouted for."""
     objective, n, p = AsGiven(rows), rows.n_rows, rows.X.n_columns
-    cost = math.inf if type(rows) is not Rows or p > n else 1 if _is_brief(n, p) else hessian_cost(p)
+    cost = math.inf if type(rows) is not Rows or p > n else 1 if objective.is_brief else hessian_cost(p)
     if walk := objective.walk_briefly(options):
         stopped = walk.stopped
     else:
@@ -157,7 +156,7 @@ def descend_as_given(rows: Rows, options: Options, optimum: Callable[[], Floats]
         if not exponent and walk.sure_gain > allowed:
             return Gap(walk.sure_gain, False)
         gain, left = 0.0, np.ldexp(walk.slope, -exponent) if exponent else walk.slope
-        slope, is_on_rows = left, objective.hessian is None
+        slope, is_on_rows = left, objective.hessian is None and cost > 1
         can_sample = is_on_rows and cost * p / n < (math.inf if optimum else SCOUTING_STEPS / 2)
         stride = int(min(cost, n / p / SAMPLE_DEPTH)) if can_sample else 1
         is_level = stopped or (stride > 1 and walk.sure_gain * LOOSENESS * stride < allowed)
