@@ -135,6 +135,9 @@ DEFINE_EXCESS(excesses, vec)
 #define ODD_PAIRS(a, b) _mm256_permute2f128_pd(a, b, 0x31)
 #define EVENS _mm256_unpacklo_pd
 #define ODDS _mm256_unpackhi_pd
+#else
+#define EVENS(a, b) ((vec){(a)[0], (b)[0]})
+#define ODDS(a, b) ((vec){(a)[1], (b)[1]})
 #endif
 
 static inline void transpose(const quad *rows, vec *out) {

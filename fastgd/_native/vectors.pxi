@@ -32,6 +32,8 @@ cdef extern from "vectors.h" nogil:
     vec load_lanes(const void* source)
     vec load_evens(const double* source)
     quad load_quad(const void* source)
+    vec EVENS(vec a, vec b)
+    vec ODDS(vec a, vec b)
     void transpose(const quad* rows, vec* columns)
     void add_totals(double* out, const vec* four)
     void add_subtotals(double* out, const vec* four)

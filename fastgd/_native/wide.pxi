@@ -47,13 +47,28 @@ cdef inline wide over(wide a, wide b) noexcept nogil:
 
 
 cdef inline void add_multiple(wide* out, wide factor, const wide* row, Py_ssize_t length) noexcept nogil:
-    """out += factor * row"""
-    cdef Py_ssize_t i
-    cdef wide result
-    if factor.high != 0:
-        for i in range(length):
-            result = plus(wide(out[i].high, out[i].low), loose_times(factor, wide(row[i].high, row[i].low)))
-            out[i].high, out[i].low = result.high, result.low
+    """out += factor * row. The vectors are spelt out, since the compiler's own way to part highs from lows is slow."""
+    cdef Py_ssize_t i = 0
+    cdef vec high, low, product, moved, gained
+    cdef double* to
+    cdef const double* terms
+    if factor.high == 0:
+        return
+    while i + LANES <= length:
+        to, terms, i = <double*>(out + i), <const double*>(row + i), i + LANES
+        high, low = EVENS(load(terms), load(terms + LANES)), ODDS(load(terms), load(terms + LANES))
+        product = factor.high * high
+        low = excesses(splat(factor.high), high, product) + (factor.high * low + factor.low * high)
+        high, low = EVENS(load(to), load(to + LANES)), ODDS(load(to), load(to + LANES)) + low
+        moved = high + product
+        gained = moved - high
+        low = ((high - (moved - gained)) + (product - gained)) + low
+        high = moved + low
+        low -= high - moved
+        store(to, EVENS(high, low))
+        store(to + LANES, ODDS(high, low))
+    for i in range(i, length):
+        out[i] = plus(out[i], loose_times(factor, row[i]))
 
 
 cdef inline wide* wide_row(const pair[:, ::1] matrix, Py_ssize_t row) noexcept nogil:
