@@ -64,7 +64,7 @@ def _may_be_lost(rows: Rows) -> bool:
     roots, heaviest, slack = None, 0, 4 * kernel.ROUNDING_EPS * math.sqrt(n)
     if rows.weights is not None:
         with np.errstate(all="ignore"):  # the solver explains bad weights
-            roots = np.sqrt(rows.weights / rows.weights.max().astype(FLOAT64))
+            roots = np.sqrt((weights := rows.weights.astype(FLOAT64)) / weights.max())
         heaviest, slack = int(roots.argmax()), slack * math.sqrt(np.square(roots).mean())
     centre, furthest = X.dense(slice(heaviest, heaviest + 1))[0], np.zeros(X.n_columns)
     for step in itertools.chain([slice(FIRST_LOOK)], rows.steps(slice(FIRST_LOOK, n), 1)):
