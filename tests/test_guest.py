@@ -22,6 +22,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 import fastgd
 from fastgd import LinearRegression, PolynomialRegression, Ridge
+from fastgd._sources.reading import read_rows
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="needs /proc and processor affinity")
 
@@ -208,6 +209,16 @@ def longest_deafness(call, *arguments):
 @pytest.mark.parametrize("kind", LONG_FITS)
 def test_signals_are_heard_all_through_a_fit(kind):
     assert longest_deafness(LONG_FITS[kind], LinearRegression(n_jobs=1)) < 0.2
+
+
+@pytest.mark.parametrize("store", ["csr", "csc"])
+def test_signals_are_heard_all_through_a_sparse_pass_with_many_targets(store):
+    n, p, entries, targets = 100_000, 2**17, 60, 48
+    columns = np.random.default_rng(0).integers(p // entries, size=(n, entries)) + np.arange(entries) * (p // entries)
+    X = sparse.csr_array((np.ones(n * entries), columns.ravel(), np.arange(n + 1) * entries), (n, p)).asformat(store)
+    rows, found = read_rows(X, n_jobs=1), []
+    assert longest_deafness(lambda: found.append(rows.gradient(np.ones((targets, p))))) < 0.2
+    assert (found[0][0] == n * entries**2).all()
 
 
 @pytest.mark.parametrize(("n", "p", "targets"), [(2500, 8, 20_000), (48, 1_000_000, 48)])

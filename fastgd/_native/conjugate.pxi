@@ -22,6 +22,7 @@ def scale_and_pull(
     require(sums.shape[1] == stiffness.shape[1] == point.shape[1] == size and sums.shape[0] == targets)
     require(stiffness.shape[0] in (1, targets) and (size == 1 or sums.strides[1] == sizeof(double)))
     for k in range(targets):
+        PyErr_CheckSignals()
         own_sums, own_stiffness = &sums[k, 0], &stiffness[k % stiffness.shape[0], 0]
         for j in range(size):
             out[k * size + j] = own_sums[j] * gains[j] + own_stiffness[j] * point[k, j]
@@ -59,14 +60,14 @@ cdef class Conjugate:
     cdef Py_ssize_t size, remembered
 
     def __init__(
-        self, double[:, ::1] point, cnp.ndarray slope, const double[::1] tolerance, const double[::1] metric,
+        self, double[:, ::1] point, const double[:, :] slope, const double[::1] tolerance, const double[::1] metric,
         Py_ssize_t memory
     ):
         cdef Py_ssize_t k, targets = point.shape[0], size = point.shape[1]
-        self.gradient, self.direction = slope.copy(), -slope.copy()
+        self.gradient, self.direction = new_matrix(2 * targets, size, cnp.NPY_DOUBLE).reshape(2, targets, size)
         self.point, self.slope, self.heading = point, self.gradient, self.direction
         self.metric, self.size = metric, size
-        require(self.slope.shape[0] == tolerance.shape[0] == targets and self.slope.shape[1] == size)
+        require(slope.shape[0] == tolerance.shape[0] == targets and slope.shape[1] == size)
         require(metric is None or metric.shape[0] == size)
         self.seen = new_matrix(targets * memory, size, cnp.NPY_DOUBLE).reshape(targets, memory, size)
         self.gradient_squares, self.squares, self.steepest, self.goal = new_matrix(4, targets, cnp.NPY_DOUBLE)
@@ -74,6 +75,9 @@ cdef class Conjugate:
         self.flattest = new_vector(targets, cnp.NPY_DOUBLE)
         cdef double* flattest = <double*>self.flattest.data
         for k in range(targets):
+            PyErr_CheckSignals()
+            self.slope[k, :] = slope[k, :]
+            self.turn(k, 0)
             flattest[k] = INFINITY
             self.squares[k] = inner(&self.slope[k, 0], &self.slope[k, 0], size)
             self.goal[k] = tolerance[k] ** 2 * self.measure(k)
@@ -89,7 +93,7 @@ cdef class Conjugate:
 
     def step(self, const double[:, ::1] bend):
         """Take a step, given `direction` times the Hessian. Return the change in J, or None if no curvature shows."""
-        cdef Py_ssize_t k
+        cdef Py_ssize_t k, work = 0
         cdef double curvature, length, change = 0
         cdef double* flattest = <double*>self.flattest.data
         cdef bint moved = False
@@ -106,6 +110,7 @@ cdef class Conjugate:
                     moved, flattest[k] = True, min(flattest[k], curvature / length)
                 else:
                     self.turn(k, 0)
+                pause(&work, 4 * WIDE_WORK * self.size)
         self.remembered = min(self.remembered + 1, self.seen.shape[1])
         return change if moved else None
 

@@ -15,6 +15,7 @@ cdef extern from "<sched.h>" nogil:
 
 cdef enum:
     LINGERING = 500  # yields of a helper that waits for another loop: about 0.2 ms, or a few times the cost of waking
+    YIELD_WORK = 10_000  # what one counts for in `pause`
 
 cdef list idle_crews = []
 os.register_at_fork(after_in_child=idle_crews.clear)
@@ -22,6 +23,8 @@ os.register_at_fork(after_in_child=idle_crews.clear)
 
 cdef class Hand:
     """One thread's means to do any of a loop's tasks."""
+
+    cdef atomic_long is_dismissed  # by Ctrl-C, so that a long task may be left unfinished
 
     cdef int do(self, Py_ssize_t task, Py_ssize_t start, Py_ssize_t stop) except -1 nogil:
         """Take some rows. Only Ctrl-C may make this fail, and so only on the caller's thread."""
@@ -56,19 +59,30 @@ cdef class Crew:
     cdef int run(self) except -1:
         cdef long seats = self.cut.threads - 1
         self.claimed, self.finished = 0, 0
+        self.dismiss(False)
         self.seats = seats
         try:
             while self.helpers < seats and lend(self.help):
                 self.helpers += 1
             with nogil:
                 self.take_tasks(0)
-        finally:
+                seats -= atomic_exchange(&self.seats, 0)
+                while self.finished < seats:
+                    sched_yield()
+                    pause(&self.work, YIELD_WORK)
+        except BaseException:
             self.claimed = self.cut.tasks
+            self.dismiss(True)
             seats -= atomic_exchange(&self.seats, 0)
             with nogil:
                 while self.finished < seats:
                     sched_yield()
+            raise
         return 0
+
+    cdef void dismiss(self, bint is_dismissed) noexcept:
+        for seat in range(self.cut.threads):
+            (<Hand>self.hands[seat]).is_dismissed = is_dismissed
 
     cdef int take_tasks(self, long seat) except -1 nogil:
         cdef Py_ssize_t start, stop, task = atomic_fetch_add(&self.claimed, 1)

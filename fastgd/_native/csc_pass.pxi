@@ -18,7 +18,6 @@ cdef Py_ssize_t window_rows(const Cut* cut, Py_ssize_t p, double row_entries, Py
 cdef class CscMultiplier(Multiplier):
     cdef Py_ssize_t height  # of a window; each task has a whole number of them
     cdef Py_ssize_t bottom  # the row of X at which this one ends
-    cdef Py_ssize_t work  # since the last pause: a window of long rows cannot be cut into brief tasks
     cdef double[::1] residuals  # a window's, for each pair
     cdef cnp.ndarray edges  # where each column enters each window, and leaves the last; shared by all the hands
 
@@ -91,7 +90,7 @@ cdef inline int multiply_columns(
                 multiply_entries(transposed, 1, row + k, entry + k, shift, by_row, &value)
                 k += 1
         own[0] = value
-        pause(&hand.work, WIDE_WORK * (k - begin[j]))
+        pause(&hand.work, CELL_WORK * (k - begin[j]))
         if limit != begin + p:
             begin[p + j] = k
     return 0
@@ -109,6 +108,8 @@ cdef inline int multiply_window(
             multiply_columns(hand, row, begin, limit, hand.cells_of(pair), residuals, transposed)
         else:
             multiply_columns(hand, row, begin, limit, <duo*>hand.cells_of(pair), <duo*>residuals, transposed)
+        if hand.must_stop(hand.p):
+            break
     return 0
 
 
@@ -121,7 +122,7 @@ cdef int multiply_csc(
     cdef position* begin = <position*>hand.edges.data + start // hand.height * p
     if start < stop and not hand.has_run:
         find_edge(starts, indices, p, hand.top + start, begin)
-    while start < stop:
+    while start < stop and not hand.is_dismissed:
         end = min(start + hand.height, stop)
         hand.bottom, limit = hand.top + end, <const position*>begin + p if hand.has_run else starts + 1
         memset(hand.residuals_of(0), 0, hand.pairs * hand.lanes * hand.height * sizeof(double))

@@ -77,6 +77,8 @@ cdef int multiply_csr(
     hand.panel.seek(row_by_work(starts, hand.rows, start), row_by_work(starts, hand.rows, stop))
     while hand.panel.advance():
         multiply_panel(hand, starts + hand.panel.start, indices)
+        if hand.must_stop(hand.pairs * (starts[hand.panel.start + hand.panel.rows] - starts[hand.panel.start])):
+            break
     return 0
 
 

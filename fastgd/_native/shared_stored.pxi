@@ -92,6 +92,7 @@ cdef class StoredPass:
             share_lap(self.hands, &self.cut, lap)
             for k in range(targets):
                 self.gather(&self.sums[k * hand.pitch], targets * hand.pitch, count, lap, out + k * count)
+                PyErr_CheckSignals()
         for hand in self.hands:
             require_sound(not hand.is_broken)
         for hand in self.hands:

@@ -1,5 +1,8 @@
 # What passes.pxi finds, from the stored entries. y and the weights come in a panel without variables.
 
+cdef enum:
+    CELL_WORK = 128  # what a column's cells count for in `pause`, since they may lie beyond the cache
+
 
 cdef void add_squares(
     double* values, const double* weights, Py_ssize_t count, Py_ssize_t lanes, double* squares, double* totals
@@ -31,7 +34,7 @@ cdef class Multiplier(Hand):
     cdef const double* factor
     cdef Py_ssize_t p, entries  # of X
     cdef Py_ssize_t top  # the row of X at which the panel's block begins
-    cdef Py_ssize_t targets, lanes, pairs, pitch
+    cdef Py_ssize_t targets, lanes, pairs, pitch, work
     cdef bint is_long, has_run, is_broken, single
     cdef bint is_filled  # whether the cells have this run's slopes
     cdef double[::1] cells  # for each pair, those of Multiplying
@@ -58,11 +61,20 @@ cdef class Multiplier(Hand):
             memset(self.sums + k * self.pitch, 0, 4 * sizeof(double))
         for k in range(0 if self.is_filled else self.pairs):
             self.fill_cells(k)
+            if self.must_stop(self.p):
+                return 0
         self.is_filled = True
         self.multiply(start, stop)
         for k in range(self.pairs if self.wanted == LOSS_AND_GRADIENT else 0):
+            if self.must_stop(self.p):
+                break
             self.move_gradient(k)
         return 0
+
+    cdef bint must_stop(self, Py_ssize_t cells) except -1 nogil:
+        """Heed Ctrl-C within a task. With many columns and targets, the tasks are few and long."""
+        pause(&self.work, CELL_WORK * cells)
+        return self.is_dismissed
 
     cdef inline double* cells_of(self, Py_ssize_t pair) noexcept nogil:
         return &self.cells[pair * self.p * self.step]

@@ -14,7 +14,7 @@ from fastgd._solvers.search import Search
 from fastgd._sources.basis import Basis
 
 COLUMN_ENTRIES = 8  # at most, on average: with more, the vectors cost little beside them, and their copy costs much
-MOST_ENTRIES = 2**22  # in all, since Ctrl-C waits for that copy
+MOST_ENTRIES = 2**21  # in all, since Ctrl-C waits for that copy
 MOST_WEIGHT = 8  # a column's squares, over the average row's; heavier ones take fewer steps if they are standardised
 SURPLUS = 4  # by which these steps go further, since they measure another gradient
 
