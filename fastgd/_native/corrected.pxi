@@ -2,7 +2,7 @@
 
 cdef enum:
     POLISHED_ROWS = 256  # up to here, and
-    POLISHED_VALUES = 1024  # up to here, it costs next to nothing to correct even the last digit
+    POLISHED_VALUES = 4096  # up to here, it takes a few microseconds to correct even the last digit
     MOST_CORRECTIONS = 8  # each gains at least three digits
 
 cdef double SUMS_ROUNDING = 2e-15  # of float64 products, even where rows repeat and so round the same way

@@ -32,7 +32,7 @@ def reads_in_place(parts):
 
 
 def plain_columns(X, y, bint may_be_single=False):
-    """Return the columns of a float64 matrix that has rows, and a float64 vector to match. For all else, return 0."""
+    """Return the columns of a matrix that has rows and a vector to match, both float64 or maybe float32. Else, 0."""
     if not (cnp.PyArray_CheckExact(X) and cnp.PyArray_CheckExact(y)):
         return 0
     cdef cnp.ndarray matrix = <cnp.ndarray>X, vector = <cnp.ndarray>y

@@ -17,6 +17,7 @@ from fastgd._sources.rows import Rows
 LEAST_COLUMNS, LEAST_WORK = 64, 4e7  # and rows × columns²; with less, the steps cost what the sums saved
 SAMPLE_ROWS, SAMPLE_ENDS = 96, 16  # and the columns at each end of X, from which its condition is guessed
 LEAST_EIGENVALUE = 2e-4  # for columns of norm 1; with less, a gradient in float64 may not be exact enough
+LEAST_RANGE = 0.1  # of a column's size; any two with less are nearly parallel
 LEAST_VARIATION = 1e-3  # of y's squares, that is left once it is centred
 MEAN_SQUARES = 1e-20, 1e25  # between which float32 neither underflows nor overflows
 ROUNDING = 2e-6  # of the float32 sums, even where rows repeat
@@ -54,12 +55,15 @@ def solve_roughly(rows: Rows) -> Floats | None:
     return None
 
 
+@np.errstate(all="ignore")  # another route explains what is not finite
 def _seems_easy(rows: Rows) -> bool:
     """Guess from a sample, since sums that prove too rough are wasted. Neighbours are the likeliest to be alike."""
     assert rows.y is not None
     chosen, p = slice(0, None, rows.n_rows // SAMPLE_ROWS), rows.X.n_columns
     X, y = rows.X.dense(chosen), rows.y.dense(chosen)
     if not X[0].all():  # indicators show as zeros, and a full set of them depends on the ones
+        return False
+    if (X.max(axis=0) - X.min(axis=0) < LEAST_RANGE * abs(X[0])).sum() > 1:
         return False
     ends = np.concatenate([X[:, :SAMPLE_ENDS], X[:, -SAMPLE_ENDS:]], axis=1)
     sums = kernel.sum_block(([ends], [y], None), len(y), 1, plain_basis(2 * SAMPLE_ENDS + 1), 1)[0]
