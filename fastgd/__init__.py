@@ -21,7 +21,7 @@ from fastgd._sources.moments import Moments
 if TYPE_CHECKING:
     from fastgd._estimators import GDRegressor, LinearRegression, PolynomialRegression, Ridge
 
-__version__ = "0.4.1"
+__version__ = "0.4.2"
 __all__ = [
     "DivergenceError",
     "GDRegressor",
