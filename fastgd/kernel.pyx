@@ -93,12 +93,25 @@ cdef inline void add_short_dots(
 ) noexcept nogil:
     """out += lines @ v, for lines that lie end to end and are too short for a vector: it takes several at once."""
     cdef const cython.floating* values = <const cython.floating*>line_start(X, 0)
-    cdef Py_ssize_t j, k
+    cdef Py_ssize_t k, j = 0, rows = X.rows
     cdef double sums
     cdef double factors[4]
+    cdef quad quads[LANES]
+    cdef vec columns[4]
     for k in range(length):
         factors[k] = v[k]
-    for j in range(X.rows):
+    while length > 2 and j + LANES + (length < 4) <= rows:  # a line of three borrows a value from the next
+        for k in range(LANES):
+            quads[k] = load_quad(values + (j + k) * length)
+            if k % 2 == 0:
+                prefetch(values + (j + k + NARROW_WINDOW) * length)
+        transpose(quads, columns)
+        columns[0] *= factors[0]
+        for k in range(1, length):
+            columns[0] += columns[k] * factors[k]
+        store(out + j, load(out + j) + columns[0])
+        j += LANES
+    for j in range(j, rows):
         sums = values[j * length] * factors[0]
         for k in range(1, length):
             sums += values[j * length + k] * factors[k]
