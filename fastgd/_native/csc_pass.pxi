@@ -90,7 +90,7 @@ cdef inline int multiply_columns(
                 multiply_entries(transposed, 1, row + k, entry + k, shift, by_row, &value)
                 k += 1
         own[0] = value
-        pause(&hand.work, CELL_WORK * (k - begin[j]))
+        pause(&hand.work, WIDE_WORK * (k - begin[j]))
         if limit != begin + p:
             begin[p + j] = k
     return 0

@@ -1,7 +1,8 @@
 # What passes.pxi finds, from the stored entries. y and the weights come in a panel without variables.
 
 cdef enum:
-    CELL_WORK = 128  # what a column's cells count for in `pause`, since they may lie beyond the cache
+    CACHED_COLUMNS = 65_536  # the cells of more lie beyond the cache
+    FAR_WORK = 512  # what a visit to them then counts for in `pause`
 
 
 cdef void add_squares(
@@ -73,7 +74,7 @@ cdef class Multiplier(Hand):
 
     cdef bint must_stop(self, Py_ssize_t cells) except -1 nogil:
         """Heed Ctrl-C within a task. With many columns and targets, the tasks are few and long."""
-        pause(&self.work, CELL_WORK * cells)
+        pause(&self.work, cells * (WIDE_WORK if self.p <= CACHED_COLUMNS else FAR_WORK))
         return self.is_dismissed
 
     cdef inline double* cells_of(self, Py_ssize_t pair) noexcept nogil:
