@@ -1,6 +1,7 @@
 """Time every contestant on every workload. Run `pytest bench`; conftest.py prints the ratios."""
 
 import functools
+import math
 import time
 from typing import Any
 
@@ -10,14 +11,16 @@ from contestants import CALLS, agrees
 from inputs import Case
 from targets import FASTEST, WORKLOADS
 
-SECONDS = 0.6  # for each contestant, unless its rounds take longer
-ROUNDS = 6  # at least, since the first few wait for fresh pages of memory
+TURNS = 2  # for each contestant, since a slow spell of the machine can outlast one
+SECONDS = 0.3  # for each turn, unless its rounds take longer
+ROUNDS = 4  # at least, since the first few wait for fresh pages of memory
 BRIEF = 1e-3  # seconds; a first call that takes less may be far quicker once it is warm
 HOPELESS = 1  # seconds; a call that takes this long is repeated only once
 
 ENTRIES = [
-    pytest.param(index, name, id=f"{workload.call}, {workload.name}: {name}".replace("×", "x").replace(",", ""))
+    pytest.param(index, name, id=f"{workload.call} {workload.name}: {name} {turn}".replace("×", "x").replace(",", ""))
     for index, workload in enumerate(WORKLOADS)
+    for turn in range(TURNS)
     for name in CALLS[workload.call]
     if name == "fastgd" or name in workload.targets or FASTEST in workload.targets
 ]
@@ -35,9 +38,11 @@ def test_speed(benchmark: Any, results: dict[int, dict[str, Any]], index: int, n
     workload, (case, ours) = WORKLOADS[index], case_and_answer(index)
     if (call := CALLS[workload.call][name](case)) is None:
         pytest.skip("has no such call")
-    if index not in results:
-        results[index] = {"limit": machine.limit(workload.call, case), "times": {}, "wrong": set()}
-    result = results[index]
+    result = results.setdefault(index, {"limit": math.inf, "times": {}, "wrong": set()})
+    if name == "fastgd":
+        result["limit"] = min(result["limit"], machine.limit(workload.call, case))
+    elif result["times"].get(name, 0) > HOPELESS:
+        pytest.skip("is too slow for another turn")
     machine.settle()
     began = time.perf_counter()
     answer = call()
@@ -50,4 +55,4 @@ def test_speed(benchmark: Any, results: dict[int, dict[str, Any]], index: int, n
     calls = machine.calls_per_reading(call) if first < BRIEF else 1
     rounds = 1 if first > HOPELESS else max(ROUNDS, int(SECONDS / first))
     benchmark.pedantic(call, rounds=rounds, iterations=calls)
-    result["times"][name] = min(first, benchmark.stats.stats.min)
+    result["times"][name] = min(first, benchmark.stats.stats.min, result["times"].get(name, math.inf))
